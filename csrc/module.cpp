@@ -1,0 +1,8 @@
+// The one extension module. Each part of csrc/ binds itself into a submodule.
+#include <pybind11/pybind11.h>
+
+namespace mfcd {
+void bind_sampler(pybind11::module_ module);
+}  // namespace mfcd
+
+PYBIND11_MODULE(_native, module) { mfcd::bind_sampler(module.def_submodule("sampler")); }

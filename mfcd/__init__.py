@@ -1,0 +1,51 @@
+"""Multi-fidelity active causal discovery: which experiment to run next, and on which instrument."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mfcd.errors import InputError, MfcdWarning
+    from mfcd.fidelity import Fidelity
+    from mfcd.fitting import fit
+    from mfcd.kernels import Particles, log_likelihood, mutual_information
+    from mfcd.profiling import profile
+    from mfcd.study import Study, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Fidelity",
+    "InputError",
+    "MfcdWarning",
+    "Particles",
+    "Study",
+    "fit",
+    "load",
+    "log_likelihood",
+    "mutual_information",
+    "profile",
+]
+
+# Names load on first use, so that `mfcd --help` does not wait for torch.
+_HOMES = {
+    "Fidelity": "fidelity",
+    "InputError": "errors",
+    "MfcdWarning": "errors",
+    "Particles": "kernels",
+    "Study": "study",
+    "fit": "fitting",
+    "load": "study",
+    "log_likelihood": "kernels",
+    "mutual_information": "kernels",
+    "profile": "profiling",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mfcd' has no attribute {name!r}")
+    return getattr(import_module(f"mfcd.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

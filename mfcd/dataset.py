@@ -1,0 +1,32 @@
+"""Measurements as the models see them, once a table has been read and checked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mfcd.fidelity import Fidelity
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """n samples of d variables, in the user's units."""
+
+    variables: tuple[str, ...]
+    fidelities: tuple[Fidelity, ...]  # lowest first
+    values: np.ndarray  # (n, d) float64; NaN = not measured; a set variable is never NaN
+    hard: np.ndarray  # (n, d) bool; the variable was set to its value
+    soft: np.ndarray  # (n, d) bool; its mechanism was disturbed, but it kept its parents
+    level: np.ndarray  # (n,) int, an index into `fidelities`
+    batch: np.ndarray  # (n,) int, from 0; all 0 without batch labels
+    log: np.ndarray  # (d,) bool; model the logarithm of this (positive) variable
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The samples that `rows` (indices or a mask) selects."""
+        return replace(
+            self,
+            values=self.values[rows],
+            hard=self.hard[rows],
+            soft=self.soft[rows],
+            level=self.level[rows],
+            batch=self.batch[rows],
+        )

@@ -1,0 +1,162 @@
+"""What every posterior offers, whichever method inferred it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Literal
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from mfcd.dataset import Dataset
+from mfcd.errors import InputError, position
+from mfcd.fidelity import declared_noise
+from mfcd.scaling import Scaling
+
+if TYPE_CHECKING:
+    from mfcd.kernels import Particles
+
+About = Literal["graph", "model"]
+State = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Figures on how well inference went, and the warnings that they gave rise to."""
+
+    figures: dict[str, float]
+    warnings: tuple[str, ...]
+
+
+class Posterior(ABC):
+    """A distribution over causal graphs and their mechanisms. Edge [i, j] is i → j."""
+
+    def __init__(
+        self, data: Dataset, scaling: Scaling, edges: np.ndarray, diagnostics: Diagnostics
+    ) -> None:
+        """`edges` has a row (draw, cause, effect) per edge of each sampled graph, and
+        `diagnostics.figures["draws"]` counts the graphs, which weigh the same."""
+        self.variables = list(data.variables)
+        self.diagnostics = diagnostics
+        self._data = data
+        self._scaling = scaling
+        self._edges = edges
+        self._draws = int(diagnostics.figures["draws"])
+
+    @abstractmethod
+    def _particles(self, count: int, about: About, seed: int, all_levels: bool) -> Particles:
+        """About `count` particles, for the real system alone or with a level per fidelity.
+
+        Information computed from them is about the graph alone, or about the model (graph and
+        mechanisms). For the real system alone and `about="model"` there are exactly `count`.
+        """
+
+    @abstractmethod
+    def _state(self) -> State:
+        """Plain arrays from which `restore` rebuilds this posterior exactly."""
+
+    def _trusted(self) -> np.ndarray:
+        """(M,) bool: the fidelities whose data say something about the real system."""
+        return np.ones(len(self._data.fidelities), bool)
+
+    def fidelities(self) -> pd.DataFrame:
+        """What each fidelity is worth: one row for each, indexed by name."""
+        data = self._data
+        noise = pd.DataFrame([declared_noise(each, data.variables) for each in data.fidelities])
+        return pd.DataFrame(
+            {
+                "cost": [each.cost for each in data.fidelities],
+                "rows": np.bincount(data.level, minlength=len(data.fidelities)),
+                "noise_std": noise.replace(np.inf, np.nan).mean(axis=1).to_numpy(),
+                "trusted": self._trusted(),
+            },
+            index=pd.Index([each.name for each in data.fidelities], name="fidelity"),
+        )
+
+    def edge_probabilities(self) -> pd.DataFrame:
+        """The probability that the row's variable directly causes the column's."""
+        d = len(self.variables)
+        counts = np.bincount(self._edges[:, 1] * d + self._edges[:, 2], minlength=d * d)
+        return pd.DataFrame(counts.reshape(d, d) / self._draws, self.variables, self.variables)
+
+    def sample_graphs(self, count: int, seed: int = 0) -> np.ndarray:
+        """A bool array (count, d, d) of acyclic graphs."""
+        draws, back = np.unique(self._choose(count, seed), return_inverse=True)
+        edges = self._edges[np.isin(self._edges[:, 0], draws)]
+        graphs = np.zeros((len(draws), len(self.variables), len(self.variables)), bool)
+        graphs[np.searchsorted(draws, edges[:, 0]), edges[:, 1], edges[:, 2]] = True
+        return graphs[back]
+
+    def graph(self) -> nx.DiGraph:
+        """One acyclic summary, whose edges carry their `probability`.
+
+        Two variables are joined if they more likely than not are, in the likelier direction. Edges
+        are taken from the most probable down, and one that would close a cycle is turned round, or
+        left out if no sampled graph has it that way.
+        """
+        p = self.edge_probabilities().to_numpy()
+        graph = nx.DiGraph()
+        graph.add_nodes_from(self.variables)
+        pairs = [
+            (i, j) if p[i, j] >= p[j, i] else (j, i) for i, j in np.argwhere(np.triu(p + p.T > 0.5))
+        ]
+        for i, j in sorted(pairs, key=lambda pair: -p[pair]):
+            if nx.has_path(graph, self.variables[j], self.variables[i]):
+                i, j = j, i
+            if p[i, j] > 0:
+                graph.add_edge(self.variables[i], self.variables[j], probability=float(p[i, j]))
+        return graph
+
+    def particles(self, count: int, seed: int = 0) -> Particles:
+        """`count` models of the real system, each a graph with mechanisms drawn for it."""
+        return self._particles(_check_count(count), "model", seed, all_levels=False)
+
+    def ancestor_probability(self, cause: str, effect: str) -> float:
+        """The probability that a directed path leads from `cause` to `effect`."""
+        start, end = (position("variable", name, self.variables) for name in (cause, effect))
+        draw, source, target = self._edges.T
+        reached = np.zeros((self._draws, len(self.variables)), bool)
+        fresh = source == start
+        while fresh.any():
+            reached[draw[fresh], target[fresh]] = True
+            fresh = reached[draw, source] & ~reached[draw, target]
+        return float(reached[:, end].mean())
+
+    def predict(
+        self, intervention: Mapping[str, float] | None = None, level: float = 0.9, seed: int = 0
+    ) -> pd.DataFrame:
+        """One new sample of the real system with some variables set: per variable, the `mean`, the
+        `std` and the central interval from `lower` to `upper` that has probability `level`."""
+        if not isinstance(level, Real) or not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, not {level!r}")
+        values = np.full((1, len(self.variables)), np.nan)
+        for name, value in (intervention or {}).items():
+            index = position("variable", name, self.variables)
+            if not isinstance(value, Real) or not np.isfinite(value):
+                raise InputError(f"the value of {name!r} must be a finite number, not {value!r}")
+            if self._data.log[index] and value <= 0:
+                raise InputError(f"{name!r} is modelled by its logarithm, so it cannot be {value}")
+            values[0, index] = value
+        outcomes = self.particles(256, seed)._simulate(values, samples=32, seed=seed)
+        outcomes = outcomes.reshape(-1, len(self.variables))
+        lower, upper = np.quantile(outcomes, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        return pd.DataFrame(
+            {"mean": outcomes.mean(0), "std": outcomes.std(0), "lower": lower, "upper": upper},
+            index=self.variables,
+        )
+
+    def _choose(self, count: int, seed: int) -> np.ndarray:
+        """`count` of the sampled graphs, spread evenly over the chains, in random order."""
+        random = np.random.default_rng(seed)
+        grid = (np.arange(_check_count(count)) + random.random()) * self._draws / count
+        return random.permutation(grid.astype(np.intp))
+
+
+def _check_count(count: int) -> int:
+    if not isinstance(count, Integral) or count < 1:
+        raise InputError(f"count must be a positive whole number, not {count!r}")
+    return int(count)
