@@ -1,6 +1,7 @@
 """Multi-fidelity active causal discovery: which experiment to run next, and on which instrument."""
 
 from importlib import import_module
+from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
     from mfcd.study import Study, load
 
 __version__ = "0.1.0"
+
+# Python started in a checkout imports this folder, which has no compiled module after a plain
+# `pip install .`; the installed copy then supplies it.
+__path__ = extend_path(__path__, __name__)
 
 __all__ = [
     "Fidelity",
