@@ -1,0 +1,16 @@
+"""Simulated systems with a known graph, and how well a study recovers it."""
+
+from mfcd.simulate.metrics import auprc, calibration, calibration_error, expected_shd, mae, rmse
+from mfcd.simulate.models import random_model
+from mfcd.simulate.oracles import paper_fidelities
+
+__all__ = [
+    "auprc",
+    "calibration",
+    "calibration_error",
+    "expected_shd",
+    "mae",
+    "paper_fidelities",
+    "random_model",
+    "rmse",
+]

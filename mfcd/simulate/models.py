@@ -1,0 +1,92 @@
+"""Random additive-noise models on Erdős–Rényi and scale-free graphs."""
+
+from collections.abc import Callable
+
+import networkx as nx
+import numpy as np
+
+from mfcd.errors import InputError, position
+from mfcd.simulate.checks import not_negative, positive, whole
+from mfcd.simulate.oracles import System
+
+MLP_WIDTH = 5
+WEIGHT_RANGE = (0.5, 2.0)  # of a linear weight's size: no edge is too weak to find
+
+Mechanism = Callable[[np.ndarray], np.ndarray]  # parents (n, k) → the child's mean (n,)
+
+
+class AdditiveModel(System):
+    """Each variable is a function of its parents plus Gaussian noise."""
+
+    def __init__(self, adjacency: np.ndarray, mechanisms: list[Mechanism], noise_std: float):
+        super().__init__([f"X{index + 1}" for index in range(len(adjacency))], adjacency)
+        self.noise_std = noise_std
+        self._mechanisms = mechanisms
+        self._order = list(nx.topological_sort(nx.DiGraph(adjacency)))
+
+    def _draw(self, n: int, settings: dict[int, float], random: np.random.Generator) -> np.ndarray:
+        values = self.noise_std * random.standard_normal((n, len(self.variables)))
+        for child in self._order:
+            if child in settings:
+                values[:, child] = settings[child]
+            else:
+                values[:, child] += self._mechanisms[child](values[:, self.adjacency[:, child]])
+        return values
+
+
+def random_model(
+    nodes: int,
+    graph: str = "er",
+    mechanism: str = "linear",
+    edges_per_variable: float = 2,
+    noise_std: float = 0.01,
+    seed: int = 0,
+) -> AdditiveModel:
+    """A random system with `variables`, `adjacency` and `sample`.
+
+    `graph` is "er" or "sf", `mechanism` "linear" or "mlp". A seed gives the same graph with either
+    mechanism, and the order of the variables says nothing about the causal order.
+    """
+    position("graph", graph, list(GRAPHS))
+    position("mechanism", mechanism, list(MECHANISMS))
+    # The extra word keeps these draws apart from those of `sample` with the same seed.
+    random = np.random.default_rng([whole("seed", seed, 0), 1])
+    ordered = GRAPHS[graph](
+        whole("nodes", nodes, 2), not_negative("edges_per_variable", edges_per_variable), random
+    )
+    shuffle = random.permutation(nodes)
+    adjacency = ordered[np.ix_(shuffle, shuffle)]
+    mechanisms = [MECHANISMS[mechanism](parents, random) for parents in adjacency.sum(axis=0)]
+    return AdditiveModel(adjacency, mechanisms, positive("noise_std", noise_std))
+
+
+def _erdos_renyi(nodes: int, density: float, random: np.random.Generator) -> np.ndarray:
+    """Every pair is joined with the same chance, so that `density · nodes` edges are expected."""
+    return np.triu(random.random((nodes, nodes)) < 2 * density / (nodes - 1), 1)
+
+
+def _scale_free(nodes: int, density: float, random: np.random.Generator) -> np.ndarray:
+    """Barabási–Albert growth. Edges point from the newcomer, so the hubs have many parents."""
+    if not density.is_integer() or not 1 <= density < nodes:
+        raise InputError(
+            f"edges_per_variable of a scale-free graph must be a whole number from 1 to "
+            f"{nodes - 1}, not {density:g}"
+        )
+    grown = nx.barabasi_albert_graph(nodes, int(density), seed=int(random.integers(2**32)))
+    return np.tril(nx.to_numpy_array(grown, nodelist=range(nodes), dtype=bool))
+
+
+def _linear(parents: int, random: np.random.Generator) -> Mechanism:
+    weights = random.uniform(*WEIGHT_RANGE, parents) * random.choice([-1, 1], parents)
+    return lambda x: x @ weights
+
+
+def _mlp(parents: int, random: np.random.Generator) -> Mechanism:
+    w1 = random.standard_normal((parents, MLP_WIDTH))
+    b1, w2 = random.standard_normal((2, MLP_WIDTH))
+    b2 = random.standard_normal()
+    return lambda x: np.maximum(x @ w1 + b1, 0) @ w2 + b2
+
+
+GRAPHS = {"er": _erdos_renyi, "sf": _scale_free}
+MECHANISMS = {"linear": _linear, "mlp": _mlp}
