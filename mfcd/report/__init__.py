@@ -1,0 +1,5 @@
+"""Plots for notebooks, and a study's report as one HTML file."""
+
+from mfcd.report.plots import plot_graph, plot_probabilities, plot_uncertainty
+
+__all__ = ["plot_graph", "plot_probabilities", "plot_uncertainty"]

@@ -1,0 +1,171 @@
+"""Draws named boxes and the arrows between them on matplotlib axes."""
+
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+from matplotlib.path import Path
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+from scipy.spatial import KDTree
+
+from mfcd.report.layout import Edge, lay_out
+from mfcd.report.style import BLUE, INK, MUTED, PALE_BLUE, VERBATIM
+
+NAME_SIZE = 11.0  # points, like every length here
+LABEL_SIZE = 8.5
+HEAD = np.array([[0, 0], [-6.5, 2.6], [-6.5, -2.6]])
+MARGIN = 6.0
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """A kind of arrow, with its entry in the legend."""
+
+    meaning: str
+    colour: str
+    dashes: str = "solid"
+
+
+@dataclass(frozen=True)
+class Arrow:
+    cause: int
+    effect: int
+    stroke: Stroke
+    label: str = ""
+
+
+class Drawing:
+    """A graph that has been laid out. An arrow that closes a cycle runs from right to left."""
+
+    def __init__(self, names: Sequence[str], arrows: Sequence[Arrow]) -> None:
+        self.names = [textwrap.fill(name, 16, max_lines=4, placeholder="…") for name in names]
+        self.arrows = arrows
+        graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
+        for arrow in arrows:
+            edge = arrow.cause, arrow.effect
+            graph.add_edge(*(edge[::-1] if nx.has_path(graph, *edge[::-1]) else edge))
+        self.boxes = np.array([_box(name) for name in self.names])
+        arrivals = np.array([degree for _, degree in graph.in_degree])
+        self.boxes[:, 1] = np.maximum(self.boxes[:, 1], 5 * arrivals + 4)  # room for the heads
+        self.layout = lay_out(graph, self.boxes)
+        self.size = self.layout.size + 2 * MARGIN
+
+    def draw(self, ax: Axes) -> None:
+        """Fill `ax`. The ids of the artists tell the report's script what belongs together."""
+        ax.set(xlim=(-MARGIN, self.size[0] - MARGIN), ylim=(self.size[1] - MARGIN, -MARGIN))
+        ax.set_aspect("equal")
+        ax.set_axis_off()
+        curves = [self._curve((arrow.cause, arrow.effect)) for arrow in self.arrows]
+        for arrow, curve, spot in zip(self.arrows, curves, self._label_spots(curves), strict=True):
+            _draw_arrow(ax, arrow, curve, spot)
+        for node, centre in self.layout.centres.items():
+            box = self.boxes[node]
+            outline = FancyBboxPatch(centre - box / 2, *box, boxstyle="round,pad=0,rounding_size=4")
+            outline.set(facecolor=PALE_BLUE, edgecolor=BLUE, linewidth=0.8, zorder=3)
+            outline.set_gid(f"box-{node}")
+            ax.add_artist(outline)
+            ax.add_artist(_MapText(centre, self.names[node], NAME_SIZE, INK, f"name-{node}"))
+
+    def add_legend(self, ax: Axes) -> None:
+        strokes = dict.fromkeys(arrow.stroke for arrow in self.arrows)
+        lines = [Line2D([], [], color=s.colour, ls=s.dashes, label=s.meaning) for s in strokes]
+        if lines:
+            ax.legend(
+                handles=lines,
+                loc="upper center",
+                bbox_to_anchor=(0.5, 0),
+                ncols=len(lines),
+                frameon=False,
+                fontsize=9,
+                labelcolor=MUTED,
+            )
+
+    def _curve(self, edge: Edge) -> np.ndarray:
+        """The control points (3k + 1, 2) of cubic pieces, level at each corner of the route."""
+        routes = self.layout.routes
+        route = routes[edge].copy() if edge in routes else routes[edge[::-1]][::-1].copy()
+        # The last stretch is level for at least the length of the head.
+        heading = np.sign(route[-1, 0] - route[0, 0])
+        route[-2, 0] = heading * min(heading * route[-2, 0], heading * route[-1, 0] + HEAD[1, 0])
+        start, end = route[:-1], route[1:]
+        reach = (end - start) * (0.5, 0)
+        return np.vstack([route[0], np.stack([start + reach, end - reach, end], 1).reshape(-1, 2)])
+
+    def _label_spots(self, curves: list[np.ndarray]) -> list[np.ndarray | None]:
+        """For each label, the point of its curve that is clearest of everything else."""
+        t = np.linspace(0, 1, 15)[:, None, None]
+        traces = [
+            (
+                (1 - t) ** 3 * curve[:-1:3]
+                + 3 * t * (1 - t) ** 2 * curve[1::3]
+                + 3 * t**2 * (1 - t) * curve[2::3]
+                + t**3 * curve[3::3]
+            )
+            / (2, 1)  # a label is about twice as wide as it is high
+            for curve in curves
+        ]
+        if not traces:
+            return []
+        points = KDTree(np.concatenate([trace.reshape(-1, 2) for trace in traces]))
+        owner = np.repeat(np.arange(len(traces)), [trace.size // 2 for trace in traces])
+        taken = np.full((1, 2), np.inf)
+        spots: list[np.ndarray | None] = []
+        for index, (arrow, trace) in enumerate(zip(self.arrows, traces, strict=True)):
+            if not arrow.label:
+                spots.append(None)
+                continue
+            choices = trace[[7, 6, 8, 5, 9, 4, 10], 1::2].reshape(-1, 2)  # between the columns
+            distance, nearest = points.query(choices, k=min(24, points.n))
+            from_edges = np.where(owner[nearest] == index, np.inf, distance).min(axis=1)
+            from_labels = np.abs(choices[:, None] - taken).max(axis=2).min(axis=1)
+            best = choices[np.argmax(np.minimum(from_edges, 8) + 3 * np.minimum(from_labels, 12))]
+            taken = np.vstack([taken, best])
+            spots.append(best * (2, 1))
+        return spots
+
+
+def _draw_arrow(ax: Axes, arrow: Arrow, curve: np.ndarray, spot: np.ndarray | None) -> None:
+    stroke, tag = arrow.stroke, f"{arrow.cause}-{arrow.effect}"
+    head = curve[-1] + HEAD * np.sign(curve[-1, 0] - curve[0, 0])
+    curve = curve.copy()
+    curve[-3:, 0] = head[1, 0]  # stop the line where the head starts, to keep its tip sharp
+    line = PathPatch(Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1)), fill=False)
+    line.set(edgecolor=stroke.colour, linestyle=stroke.dashes, linewidth=1.1, gid=f"line-{tag}")
+    ax.add_artist(line)
+    ax.add_artist(Polygon(head, facecolor=stroke.colour, linewidth=0, gid=f"head-{tag}"))
+    if spot is not None:
+        label = _MapText(spot, arrow.label, LABEL_SIZE, stroke.colour, f"label-{tag}")
+        label.set_bbox({"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0})
+        ax.add_artist(label)
+
+
+class _MapText(Text):
+    """Text whose size is in data units, so that it fits its box on axes of any size."""
+
+    def __init__(self, at: np.ndarray, text: str, size: float, colour: str, gid: str) -> None:
+        super().__init__(*at, text, color=colour, ha="center", va="center", **VERBATIM)
+        self.set(gid=gid, zorder=4, in_layout=False, clip_on=True)
+        self._map_size = size
+
+    def draw(self, renderer: RendererBase) -> None:
+        (left, _), (right, _) = self.get_transform().transform([(0, 0), (self._map_size, 0)])
+        self.set_fontsize(abs(right - left) / renderer.points_to_pixels(1.0))
+        super().draw(renderer)
+
+
+def _box(name: str) -> tuple[float, float]:
+    font = FontProperties(size=NAME_SIZE)
+    # The font at hand may lack East Asian characters, which are about one W wide in any font.
+    wide = "".join("W" if unicodedata.east_asian_width(c) in "WF" else c for c in name)
+    lines = wide.split("\n")
+    width = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
+    return max(width + 12, 26), 1.2 * NAME_SIZE * len(lines) + 8

@@ -1,0 +1,178 @@
+"""Plots of a posterior and of a study. Each draws on `ax` or a new figure, and returns the axes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from mfcd.errors import InputError, position
+from mfcd.report.drawing import Arrow, Drawing, Stroke
+from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new
+
+if TYPE_CHECKING:
+    from mfcd.posterior.base import Posterior
+    from mfcd.study import Study
+
+SETTLED = 0.95
+# With more edges than this, only the doubtful ones show their probability.
+MAX_LABELLED = 24
+
+SURE = Stroke(f"probability {SETTLED} or more", BLUE)
+DOUBTFUL = Stroke("in doubt", ORANGE, "dashed")
+CORRECT = Stroke("correct", BLUE)
+REVERSED = Stroke("reversed", ORANGE, "dashed")
+FALSE = Stroke("false", PURPLE, "dashdot")
+MISSED = Stroke("missed", MUTED, "dotted")
+
+SHADES = LinearSegmentedColormap.from_list("mfcd", ["#f8fafc", "#86b6e2", "#123f6b"])
+
+Truth = nx.DiGraph | pd.DataFrame | np.ndarray
+
+
+def plot_graph(
+    posterior: Posterior,
+    ax: Axes | None = None,
+    truth: Truth | None = None,
+    *,
+    variables: Sequence[str] | None = None,
+) -> Axes:
+    """`posterior.graph()`, with causes to the left of their effects, or its part on `variables`.
+
+    With `truth` (a DiGraph or an adjacency matrix), edges are coloured by whether they are right.
+    """
+    graph = posterior.graph().subgraph(_chosen(posterior, variables))
+    true_graph = None if truth is None else _as_graph(truth, posterior.variables)
+    drawing = graph_drawing(graph, _chosen(posterior, variables), true_graph)
+    width, height = drawing.size / 72
+    ax = axes_or_new(ax, max(width, 5), height + 0.6)
+    drawing.draw(ax)
+    drawing.add_legend(ax)
+    return ax
+
+
+def plot_probabilities(
+    posterior: Posterior, ax: Axes | None = None, *, variables: Sequence[str] | None = None
+) -> Axes:
+    """A heat map of the probability that the row's variable causes the column's.
+
+    Causes come before their effects, unless `variables` gives another order.
+    """
+    names = causal_order(posterior.graph()) if variables is None else _chosen(posterior, variables)
+    p = posterior.edge_probabilities().loc[names, names].to_numpy()
+    side, d = heat_map_side(len(names)), len(names)
+    ax = axes_or_new(ax, side + 1, side)
+    image = ax.imshow(p, cmap=SHADES, vmin=0, vmax=1, interpolation="none", gid="heat-map")
+    size = float(np.clip(0.62 * 72 * min(ax.bbox.size) / ax.figure.dpi / d + 1.5, 2, 10))
+    labels = [name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}" for name in names]
+    ax.set_xticks(range(d), labels, rotation=90, fontsize=size, color=INK, **VERBATIM)
+    ax.set_yticks(range(d), labels, fontsize=size, color=INK, **VERBATIM)
+    ax.tick_params(length=0)
+    ax.set_xlabel("effect", color=MUTED)
+    ax.set_ylabel("cause", color=MUTED)
+    ax.spines[:].set_visible(False)
+    small = d <= 25
+    rules = np.arange(0, d + 1, 1 if small else 5) - 0.5
+    for rule in ax.hlines, ax.vlines:
+        rule(rules, -0.5, d - 0.5, color="white" if small else RULE, linewidth=1 if small else 0.6)
+    if d <= 12:
+        for i, j in np.argwhere(p >= 0.05):
+            colour = "white" if p[i, j] > 0.65 else INK
+            ax.text(j, i, f"{p[i, j]:.2f}", ha="center", va="center", color=colour, size=0.8 * size)
+    bar = ax.figure.colorbar(image, ax=ax, shrink=min(0.6, 2.5 / side), aspect=18, pad=0.02)
+    bar.set_label("probability", color=MUTED)
+    bar.ax.tick_params(length=0, colors=MUTED, labelsize=9)
+    bar.ax.spines[:].set_visible(False)
+    return ax
+
+
+def plot_uncertainty(study: Study, ax: Axes | None = None) -> Axes:
+    """What is left to learn against what has been spent, with a point for each fit.
+
+    Uncertainty is the entropy of each pair's three states (→, ←, no edge), summed over pairs.
+    """
+    history = study.history
+    return _plot_against_cost(history["cost"], history["uncertainty"], "uncertainty (nats)", ax)
+
+
+def plot_error(errors: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """A simulation's `expected_shd` against its `cost`."""
+    return _plot_against_cost(errors["cost"], errors["expected_shd"], "expected SHD", ax)
+
+
+def graph_drawing(graph: nx.DiGraph, names: list[str], truth: nx.DiGraph | None = None) -> Drawing:
+    """Lay out `graph`, whose edges carry `probability` and whose nodes are `names`."""
+    index = {name: number for number, name in enumerate(names)}
+    label_all = truth is None and graph.number_of_edges() <= MAX_LABELLED
+    arrows = []
+    for cause, effect, p in graph.edges(data="probability"):
+        if truth is None:
+            stroke = SURE if p >= SETTLED else DOUBTFUL
+        elif truth.has_edge(cause, effect):
+            stroke = CORRECT
+        else:
+            stroke = REVERSED if truth.has_edge(effect, cause) else FALSE
+        label = f"{p:.2f}" if label_all or p < SETTLED else ""
+        arrows.append(Arrow(index[cause], index[effect], stroke, label))
+    arrows.sort(key=lambda arrow: (arrow.cause, arrow.effect))
+    for cause, effect in [] if truth is None else truth.subgraph(names).edges:
+        if cause != effect and not (graph.has_edge(cause, effect) or graph.has_edge(effect, cause)):
+            arrows.append(Arrow(index[cause], index[effect], MISSED))
+    return Drawing(names, arrows)
+
+
+def causal_order(graph: nx.DiGraph) -> list[str]:
+    """Causes before their effects, and otherwise in the table's order."""
+    index = {name: number for number, name in enumerate(graph)}
+    return list(nx.lexicographical_topological_sort(graph, key=index.get))
+
+
+def heat_map_side(variables: int) -> float:
+    """A height in inches at which the names can be read."""
+    return float(np.clip(1.2 + 0.125 * variables, 4.8, 20))
+
+
+def _plot_against_cost(cost: pd.Series, values: pd.Series, label: str, ax: Axes | None) -> Axes:
+    ax = axes_or_new(ax, 5.5, 3.6)
+    ax.plot(cost, values, "o-", color=BLUE, markersize=4.5, linewidth=1.8, clip_on=False, zorder=3)
+    ax.fill_between(cost, values, color=BLUE, alpha=0.08, linewidth=0)
+    ax.set_xlim(0, 1.02 * cost.max() or 1)
+    ax.set_ylim(0, 1.1 * values.max() or 1)
+    ax.set_xlabel("cost", color=MUTED)
+    ax.set_ylabel(label, color=MUTED)
+    ax.grid(axis="y", color=RULE)
+    ax.tick_params(length=0, colors=MUTED, pad=6)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.spines["bottom"].set_color(MUTED)
+    return ax
+
+
+def _chosen(posterior: Posterior, variables: Sequence[str] | None) -> list[str]:
+    known = posterior.variables
+    if variables is None:
+        return known
+    if isinstance(variables, str) or not len(variables):
+        raise InputError(f"variables must be a list of names, not {variables!r}")
+    return list(dict.fromkeys(known[position("variable", name, known)] for name in variables))
+
+
+def _as_graph(truth: Truth, names: list[str]) -> nx.DiGraph:
+    if isinstance(truth, nx.DiGraph):
+        edges = list(truth.edges)
+    elif isinstance(truth, pd.DataFrame):
+        edges = [(truth.index[i], truth.columns[j]) for i, j in np.argwhere(truth.to_numpy())]
+    elif np.shape(truth) == (len(names), len(names)):
+        edges = [(names[i], names[j]) for i, j in np.argwhere(np.asarray(truth))]
+    else:
+        raise InputError(
+            f"truth must be a DiGraph or a {len(names)} × {len(names)} matrix, "
+            f"not of shape {np.shape(truth)}"
+        )
+    return nx.DiGraph(
+        [[names[position("variable in truth:", name, names)] for name in edge] for edge in edges]
+    )

@@ -1,0 +1,26 @@
+"""What the plots have in common."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+INK = "#1f2937"
+MUTED = "#64748b"
+RULE = "#e2e8f0"
+# Blue, orange and purple stay distinct under the common kinds of colour blindness.
+BLUE = "#1d5c96"
+PALE_BLUE = "#eaf2fb"
+ORANGE = "#c96a04"
+PURPLE = "#b0308c"
+
+# For a user's names: matplotlib would otherwise read `$x$` as mathematics.
+VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
+    """`ax`, or the axes of a new pyplot figure of this size in inches."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt  # chooses a backend, which a report does not need
+
+    return plt.subplots(figsize=(width, height), layout="constrained")[1]
