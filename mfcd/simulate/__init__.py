@@ -1,5 +1,6 @@
 """Simulated systems with a known graph, and how well a study recovers it."""
 
+from mfcd.simulate.dream import load_network
 from mfcd.simulate.metrics import auprc, calibration, calibration_error, expected_shd, mae, rmse
 from mfcd.simulate.models import random_model
 from mfcd.simulate.oracles import paper_fidelities
@@ -9,6 +10,7 @@ __all__ = [
     "calibration",
     "calibration_error",
     "expected_shd",
+    "load_network",
     "mae",
     "paper_fidelities",
     "random_model",

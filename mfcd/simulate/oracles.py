@@ -52,16 +52,13 @@ class System(ABC):
     def sample(
         self,
         n: int,
-        intervention: Mapping[str, float] | None = None,
+        intervention: Mapping[str, float | str] | None = None,
         *,
         fidelity: Fidelity | None = None,
         seed: int = 0,
     ) -> pd.DataFrame:
         """n samples with some variables set, read exactly or with `fidelity`'s declared noise."""
-        settings = {
-            position("variable", name, self.variables): finite(f"the value of {name!r}", value)
-            for name, value in (intervention or {}).items()
-        }
+        settings = self._settings(intervention)
         random = np.random.default_rng(whole("seed", seed, 0))
         values = self._draw(whole("the number of samples", n, 1), settings, random)
         if fidelity is not None:
@@ -69,3 +66,12 @@ class System(ABC):
             std[list(settings)] = 0  # the experimenter knows what was set
             values += np.nan_to_num(std, posinf=np.nan) * random.standard_normal(values.shape)
         return pd.DataFrame(values, columns=self.variables)
+
+    def _settings(self, intervention: Mapping[str, float | str] | None) -> dict[int, float]:
+        located = {
+            position("variable", k, self.variables): v for k, v in (intervention or {}).items()
+        }
+        return {index: self._setting(index, value) for index, value in located.items()}
+
+    def _setting(self, index: int, value: float | str) -> float:
+        return finite(f"the value of {self.variables[index]!r}", value)
