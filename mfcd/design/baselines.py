@@ -1,0 +1,103 @@
+"""Strategies to compare with: CBED, AIT, soft batches, random experiments and none."""
+
+import numpy as np
+
+from mfcd.design.greedy import FIRST_ROUNDS, Greedy
+from mfcd.design.problem import Problem
+from mfcd.design.search import maximise
+from mfcd.design.space import Basket
+
+SOFT_TEMPERATURE = 0.2  # as a share of the best score, so that the currency does not matter
+AIT_PARTICLES, AIT_OUTCOMES = 32, 8
+AIT_CHUNK = 2**20  # simulated numbers held at once
+
+
+def cbed(problem: Problem, basket: Basket, *, real: bool) -> None:
+    """Greedy joint information (Tigas et al., 2022), which takes every reading for the real
+    system's and ignores costs."""
+    if not _offered(basket, real).any():
+        return
+    greedy = Greedy(problem)
+    while (offered := _offered(basket, real)).any():
+        worth = np.zeros(offered.shape)
+        worth[:, -1] = offered.any(axis=1)
+        row, value, top, gain = greedy.propose(worth)
+        level = problem.random.choice(np.flatnonzero(offered[row]))
+        greedy.accept(basket.add(row, value, level, gain)._replace(level=top))
+    basket.saturated = greedy.saturated
+
+
+def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
+    """The variance of outcomes between models over that within them (Scherrer et al., 2021). It
+    has no joint form, so a batch goes down the ranking of the variables."""
+    if not _offered(basket, real).any():
+        return
+    particles = problem.posterior.particles(AIT_PARTICLES, problem.seed)
+    d = len(problem.posterior.variables)
+
+    def variance_ratio(settings: np.ndarray) -> np.ndarray:
+        outcomes = particles._simulate(settings, samples=AIT_OUTCOMES, seed=problem.seed)
+        outcomes = problem.posterior._scaling.to_model(outcomes)  # (C, P, S, d)
+        return outcomes.mean(2).var(1).sum(1) / outcomes.var(2).mean(1).sum(1).clip(1e-300)
+
+    def score(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        settings = np.full((len(rows), d), np.nan)
+        settings[np.arange(len(rows)), problem.variables[rows]] = problem.values[rows, columns]
+        chunks = min(len(rows), 1 + settings.size * AIT_PARTICLES * AIT_OUTCOMES // AIT_CHUNK)
+        return np.concatenate([variance_ratio(part) for part in np.array_split(settings, chunks)])
+
+    found = maximise(
+        score, problem.model_values, np.ones(len(problem.variables)), rounds=FIRST_ROUNDS
+    )
+    turns = (problem.variables[:, None] == [each.variable for each in problem.pending]).sum(axis=1)
+    while (offered := _offered(basket, real)).any():
+        row = int(np.lexsort([-found.score, turns, ~offered.any(axis=1)])[0])
+        turns[row] += 1
+        level = problem.random.choice(np.flatnonzero(offered[row]))
+        basket.add(row, problem.values[row, found.column[row]], level)
+
+
+def soft(problem: Problem, basket: Basket) -> None:
+    """Score every (variable, fidelity) pair once, then draw pairs without replacement from the
+    softmax of their information per cost (Kirsch et al., 2021)."""
+    cost, trusted = problem.space.cost, problem.posterior._trusted()
+    offered = basket.affordable() & trusted
+    if not offered.any():
+        return
+    greedy = Greedy(problem)
+    greedy.propose(offered / cost)
+    assert greedy.first is not None
+    gains = np.where(offered, greedy.first.score.reshape(cost.shape), 0)
+    columns = greedy.first.column.reshape(cost.shape)
+    logits = gains / cost / (SOFT_TEMPERATURE * (gains / cost).max() or 1)
+    turns = np.zeros(cost.shape)  # a pair comes round again only after all others that fit
+    while (offered := basket.affordable() & trusted).any():
+        offered &= turns == turns[offered].min()
+        draw = np.where(offered, logits + problem.random.gumbel(size=cost.shape), -np.inf)
+        row, level = divmod(int(draw.argmax()), cost.shape[1])
+        turns[row, level] += 1
+        basket.add(row, problem.values[row, columns[row, level]], level, gains[row, level])
+    basket.saturated = greedy.saturated
+
+
+def random(problem: Problem, basket: Basket) -> None:
+    """A uniform draw among the affordable (variable, fidelity) pairs, and then of the value."""
+    space = problem.space
+    while (offered := basket.affordable()).any():
+        row, level = problem.random.choice(np.argwhere(offered))
+        doses = space.doses[row]
+        if doses is None:
+            basket.add(row, problem.random.uniform(space.low[row], space.high[row]), level)
+        else:
+            basket.add(row, problem.random.choice(doses), level)
+
+
+def none(problem: Problem, basket: Basket) -> None:
+    """No experiments."""
+
+
+def _offered(basket: Basket, real: bool) -> np.ndarray:
+    offered = basket.affordable()
+    if real:
+        offered[:, :-1] = False
+    return offered

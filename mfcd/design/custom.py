@@ -1,0 +1,95 @@
+"""A user's own strategy: any object with a method `choose(request)`."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from mfcd.design.problem import Problem
+from mfcd.design.space import Basket, Experiment
+from mfcd.errors import InputError, position
+
+Named = tuple[str, float, str]  # (variable, value, fidelity)
+
+
+class Request:
+    """What a strategy is told, by name and in the user's units."""
+
+    def __init__(self, problem: Problem, basket: Basket) -> None:
+        space, names = problem.space, problem.posterior.variables
+        self._problem = problem
+        self._settable = [names[variable] for variable in space.variables]
+        self._fidelities = [each.name for each in problem.posterior._data.fidelities]
+        self.posterior = problem.posterior
+        self.bounds = {
+            name: (float(low), float(high))
+            for name, low, high in zip(self._settable, space.low, space.high, strict=True)
+        }
+        self.doses = {
+            name: np.unique(doses).tolist()
+            for name, doses in zip(self._settable, space.doses, strict=True)
+            if doses is not None
+        }
+        self.costs = pd.DataFrame(space.cost, self._settable, self._fidelities, copy=True)
+        self.budget = basket.budget
+        self.n = basket.n
+        self.pending = [
+            (names[each.variable], each.value, self._fidelities[each.level])
+            for each in problem.pending
+        ]
+        self.random = problem.random
+
+    def information(self, experiments: Iterable[Named], given: Iterable[Named] = ()) -> np.ndarray:
+        """The nats that each experiment would add to the pending ones and those `given`."""
+        candidates = [self._experiment(each) for each in experiments]
+        if not candidates:
+            return np.zeros(0)
+        gain = self._problem.gain
+        gain.condition([*self._problem.pending, *map(self._experiment, given)])
+        return gain(*map(np.array, zip(*candidates, strict=True)))
+
+    def _experiment(self, named: Named) -> Experiment:
+        row, value, level = self._locate(named)
+        return Experiment(self._problem.space.variables[row], value, level)
+
+    def _locate(self, named: Named) -> tuple[int, float, int]:
+        if not isinstance(named, tuple | list) or len(named) != 3:
+            raise InputError(
+                f"strategy: an experiment is (variable, value, fidelity), not {named!r}"
+            )
+        name, value, fidelity = named
+        row = position("settable variable in the strategy's choice:", name, self._settable)
+        level = position("fidelity in the strategy's choice:", fidelity, self._fidelities)
+        space = self._problem.space
+        doses = space.doses[row]
+        if doses is not None and not (isinstance(value, Real) and value in doses):
+            raise InputError(f"strategy: {value!r} is not one of the doses of {name!r}")
+        if doses is None and not (
+            isinstance(value, Real) and space.low[row] <= value <= space.high[row]
+        ):
+            raise InputError(
+                f"strategy: {name!r} can be set from {space.low[row]:g} to {space.high[row]:g}, "
+                f"not to {value!r}"
+            )
+        return row, float(value), level
+
+
+@runtime_checkable
+class Strategy(Protocol):
+    def choose(self, request: Request) -> Iterable[Named]:
+        """Experiments, most wanted first. The plan ends before the first that does not fit."""
+
+
+def follow(strategy: Strategy, problem: Problem, basket: Basket) -> None:
+    """Fill the basket with the strategy's choices, checking each."""
+    request = Request(problem, basket)
+    choices = strategy.choose(request)
+    if not isinstance(choices, Iterable):
+        raise InputError(f"strategy: choose() must return experiments, not {choices!r}")
+    for named in choices:
+        row, value, level = request._locate(named)
+        if not basket.affordable()[row, level]:
+            return
+        basket.add(row, value, level)

@@ -1,0 +1,78 @@
+"""The information that one more experiment adds to those already planned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mfcd.design.space import Experiment
+from mfcd.kernels import Designs, information
+from mfcd.posterior.base import About, Posterior
+
+PARTICLES = 64
+# Likelihood terms per candidate (particles² × outcomes). Fewer particles get more outcomes each.
+WORK = 64 * 64 * 16
+FEWEST_OUTCOMES, MOST_OUTCOMES = 16, 512
+# An estimate of a small information I from N outcomes has a standard error near sqrt(2 I / N). At
+# N = 1,000, gains below this are within two standard errors of nothing.
+NEGLIGIBLE = 0.01
+# Estimates cannot exceed the entropy of the particles, and flatten well before they reach it.
+SATURATED_SHARE = 0.8
+# With this much weight on models that were drawn only once, the posterior holds many more than the
+# particles show (Good, 1953). Below it, reaching their entropy means that the question is answered.
+UNSEEN_SHARE = 0.3
+
+
+class Gain:
+    """Estimates from one set of particles, with the same random numbers for every candidate."""
+
+    def __init__(
+        self, posterior: Posterior, about: About, repeats: int, seed: int, backend: str
+    ) -> None:
+        particles = posterior._particles(PARTICLES, about, seed, all_levels=True)
+        drawn = PARTICLES
+        if len(particles) <= PARTICLES // 4:  # equal graphs merged, so rarer ones can be afforded
+            drawn *= 4
+            particles = posterior._particles(drawn, about, seed, all_levels=True)
+        groups = np.reshape(particles.weights, (-1, particles.group_size)).sum(axis=1)
+        once = groups < 1.5 * particles.group_size / max(drawn, len(particles))
+        self._undersampled = groups[once].sum() > UNSEEN_SHARE
+        self._particles = particles
+        self._repeats, self._seed, self._backend = repeats, seed, backend
+        share = WORK // len(particles) ** 2 // FEWEST_OUTCOMES * FEWEST_OUTCOMES
+        self._samples = min(max(share, FEWEST_OUTCOMES), MOST_OUTCOMES)
+        self.ceiling = particles._ceiling()
+        self.given: list[Experiment] = []
+        self.known = 0.0  # the joint information of `given`
+
+    def __call__(self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(C,) nats, for values in the user's units. Noise can make a gain slightly negative."""
+        given = self._designs(*map(np.array, zip(*self.given, strict=True))) if self.given else None
+        joint = information(
+            self._particles,
+            self._designs(variables, values, levels),
+            given=given,
+            samples=self._samples,
+            seed=self._seed,
+            repeats=self._repeats,
+            backend=self._backend,
+        )
+        return joint - self.known
+
+    def condition(self, experiments: Sequence[Experiment]) -> None:
+        """From now on, measure gains beyond exactly these experiments."""
+        self.given, self.known = list(experiments[:-1]), 0.0
+        if experiments:
+            self.add(experiments[-1], float(self(*(np.array([x]) for x in experiments[-1]))[0]))
+
+    def add(self, experiment: Experiment, gain: float) -> None:
+        """Condition on one more experiment, whose gain has just been estimated."""
+        self.given.append(experiment)
+        self.known += gain
+
+    def saturates(self, joint: float) -> bool:
+        """Whether so much information reflects the number of particles, not the experiments."""
+        return bool(self._undersampled and joint > SATURATED_SHARE * self.ceiling)
+
+    def _designs(self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray) -> Designs:
+        model = self._particles._scaling.to_model(values, variables)
+        return Designs(variables[:, None], model[:, None], levels)

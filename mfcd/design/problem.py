@@ -1,0 +1,50 @@
+"""One request for a plan, with what all strategies derive from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mfcd.design.gain import Gain
+from mfcd.design.space import Experiment, Space
+from mfcd.posterior.base import About, Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Arrays have a row for each of the space's V variables."""
+
+    posterior: Posterior
+    space: Space
+    pending: tuple[Experiment, ...]
+    about: About
+    seed: int
+    backend: str
+
+    @cached_property
+    def variables(self) -> np.ndarray:
+        return np.array(self.space.variables)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(V, G) allowed values, in the user's units."""
+        return self.space.grid(self.posterior._scaling)
+
+    @cached_property
+    def model_values(self) -> np.ndarray:
+        """The same on the model's scale."""
+        return self.posterior._scaling.to_model(self.values, self.variables[:, None])
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        return self.posterior.edge_probabilities().to_numpy()
+
+    @cached_property
+    def gain(self) -> Gain:
+        return Gain(self.posterior, self.about, self.space.repeats, self.seed, self.backend)
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        """Moves on with the study, so that one seed does not give the same draws every round."""
+        rows = len(self.posterior._data.values)
+        return np.random.default_rng([self.seed, rows, len(self.pending)])
