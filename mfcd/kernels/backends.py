@@ -1,0 +1,26 @@
+"""Choosing a backend.
+
+A backend is a module with these functions, which get validated arrays in model scale:
+
+    log_likelihood(layout, x, intervened) -> (P, n) float32, at the last level
+    information(layout, designs, given, samples, seed, repeats) -> (C,) float64
+
+`reference` defines what they mean.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+from mfcd.errors import unknown
+
+MAX_SAMPLES = 2**31 - 1
+MAX_SEED = 2**64 - 1
+_MODULES = {"cpu": "reference", "torch": "reference"}
+
+
+def choose(name: str) -> ModuleType:
+    if name == "auto":
+        name = "cpu"
+    if name not in _MODULES:
+        raise unknown("backend", name, ["auto", *_MODULES])
+    return import_module(f"mfcd.kernels.{_MODULES[name]}")

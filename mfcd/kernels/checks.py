@@ -1,0 +1,61 @@
+"""Turning what callers pass into NumPy arrays, or into an error that names the argument."""
+
+import sys
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mfcd.errors import InputError
+
+Shape = tuple[int | str, ...]  # a name stands for any length
+
+
+def array(name: str, value: Any, *shapes: Shape, finite: bool = True) -> np.ndarray:
+    """`value`, from NumPy, torch, JAX or nested lists, in one of `shapes` and without a copy."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+    try:
+        result = np.asarray(value)
+        if result.dtype.kind in "OV":  # mixed lists and tables; JAX's bfloat16
+            result = result.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+    if result.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {result.dtype}")
+    if not any(_fits(result.shape, shape) for shape in shapes):
+        wanted = " or ".join(str(shape).replace("'", "") for shape in shapes)
+        raise InputError(f"{name} must have shape {wanted}, not {result.shape}")
+    # The extremes show any NaN or infinity without a temporary as large as the array.
+    if finite and result.size and not np.isfinite([result.min(), result.max()]).all():
+        require(name, result, np.isfinite(result), "must be finite")
+    return result
+
+
+def mask(name: str, value: Any, *shapes: Shape) -> np.ndarray:
+    result = array(name, value, *shapes)
+    if result.dtype != bool:
+        require(name, result, (result == 0) | (result == 1), "must be 0 or 1")
+    return result.astype(bool, copy=False)
+
+
+def require(name: str, values: np.ndarray, good: np.ndarray, rule: str) -> None:
+    """Refuse the first entry that is not `good`."""
+    if not good.all():
+        at = np.unravel_index(np.argmin(good), good.shape)
+        raise InputError(f"{name} {rule}, but {name}[{', '.join(map(str, at))}] is {values[at]}")
+
+
+def whole(name: str, value: object, low: int, high: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or not low <= int(value) <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+    return int(value)
+
+
+def _fits(actual: tuple[int, ...], shape: Shape) -> bool:
+    named: dict[str, int] = {}
+    return len(actual) == len(shape) and all(
+        length == (named.setdefault(wanted, length) if isinstance(wanted, str) else wanted)
+        for length, wanted in zip(actual, shape, strict=True)
+    )

@@ -1,0 +1,124 @@
+"""The kernels' entry points: validate, go to model scale, call a backend."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mfcd.errors import InputError
+from mfcd.kernels import backends, checks, noise
+from mfcd.kernels.layout import Designs, checked_designs
+from mfcd.kernels.particles import Particles
+from mfcd.profiling import stage
+
+if TYPE_CHECKING:
+    import torch
+
+_NO_DESIGNS = Designs(np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32), np.zeros(0, np.int32))
+
+
+def log_likelihood(
+    particles: Particles, x: Any, intervened: Any = None, backend: str = "auto"
+) -> torch.Tensor:
+    """(P, n) log densities of the rows of `x` (n, d) under each particle.
+
+    `intervened` (n, d) is true where a variable was set; its own term is then left out.
+    `backend` is "auto", "cuda", "cpu", or "torch" for the readable reference.
+    """
+    layout, scaling = _checked(particles)._layout, particles._scaling
+    rows = checks.array("x", x, ("n", layout.index.shape[2]))
+    if intervened is None:
+        intervened = np.zeros(rows.shape, bool)
+    intervened = np.ascontiguousarray(checks.mask("intervened", intervened, rows.shape))
+    checks.require("x", rows, (rows > 0) | ~scaling.log, "must be positive on a log scale")
+    scaled = scaling.to_model(rows)
+    checks.require("x", rows, np.abs(scaled) < 1e18, "must be near enough the particles for float32")
+    kernel = backends.choose(backend).log_likelihood
+    with stage("kernel", operations=len(rows) * int(layout.multiply_adds[-1])):
+        result = kernel(layout, np.ascontiguousarray(scaled, np.float32), intervened)
+    result += np.log(scaling.slope(rows)).sum(axis=1, where=~intervened)
+    return _tensor(result, like=x)
+
+
+def mutual_information(
+    particles: Particles,
+    targets: Any,
+    values: Any,
+    samples: int = 16,
+    seed: int = 0,
+    backend: str = "auto",
+) -> torch.Tensor:
+    """(C,) nats that setting variable `targets[c]` to `values[c]` should tell about the particle.
+
+    Draws `samples` outcomes x from each particle and averages log p(x | own particle) −
+    log mean_q p(x | q), so the result never exceeds log P. Candidates share their noise.
+    To set several variables at once, pass (C, K) arrays and pad `targets` with -1.
+    """
+    levels, _, d = _checked(particles)._layout.index.shape
+    indices = checks.array("targets", targets, ("C",), ("C", "K"))
+    settings = checks.array("values", values, indices.shape, finite=False)
+    if indices.dtype == bool:
+        raise InputError("targets must be indices of variables, not a mask")
+    known = np.isin(indices, range(0 if indices.ndim == 1 else -1, d))
+    checks.require("targets", indices, known, f"must be indices from 0 to {d - 1}")
+    settings, columns = np.where(indices < 0, 1, settings), indices.astype(np.intp)
+    checks.require("values", settings, np.isfinite(settings), "must be finite")
+    allowed = (settings > 0) | ~particles._scaling.log[columns]
+    checks.require("values", settings, allowed, "must be positive on a log scale")
+    scaled = particles._scaling.to_model(settings, columns)
+    if indices.ndim == 1:
+        columns, scaled = columns[:, None], scaled[:, None]
+    designs = Designs(columns, scaled, np.full(len(columns), levels - 1))
+    result = information(particles, designs, samples=samples, seed=seed, backend=backend)
+    return _tensor(result, like=values)
+
+
+def information(
+    particles: Particles,
+    designs: Designs,
+    *,
+    given: Designs | None = None,
+    samples: int,
+    seed: int,
+    repeats: int = 1,
+    backend: str = "auto",
+) -> np.ndarray:
+    """(C,) the joint information of all of `given` and each design, about the particle's group.
+
+    An experiment yields `repeats` outcomes, and its noise depends on its position in the batch, so
+    a design scores the same whether it is last in `given` or the candidate. Being an estimate, a
+    result near zero may fall below it.
+    """
+    layout = particles._layout
+    designs = checked_designs(designs, layout)
+    given = checked_designs(given, layout) if given else _NO_DESIGNS
+    samples = checks.whole("samples", samples, 1, backends.MAX_SAMPLES)
+    seed = checks.whole("seed", seed, 0, backends.MAX_SEED)
+    repeats = checks.whole("repeats", repeats, 1, noise.MAX_REPEATS)
+    checks.whole("the number of experiments in a batch", len(given) + 1, 1, noise.MAX_SLOTS - 1)
+    kernel = backends.choose(backend).information
+    if not designs:
+        return np.zeros(0)
+    work = int(layout.multiply_adds[np.concatenate([given.level, designs.level])].sum())
+    with stage("kernel", operations=work * len(particles) * samples * repeats):
+        result = kernel(layout, designs, given, samples, seed, repeats)
+    if not np.isfinite(result).all():
+        raise InputError(
+            f"the outcomes of candidate {np.argmin(np.isfinite(result))} overflow float32: "
+            "its value or the particles' weights are too large"
+        )
+    return np.minimum(result, particles._ceiling())  # only rounding can exceed it
+
+
+def _checked(particles: object) -> Particles:
+    if not isinstance(particles, Particles):
+        raise InputError(f"particles must be mfcd.Particles, not {type(particles).__name__}")
+    return particles
+
+
+def _tensor(result: np.ndarray, like: Any) -> torch.Tensor:
+    import torch
+
+    device = like.device if isinstance(like, torch.Tensor) else None
+    return torch.as_tensor(result, dtype=torch.float32, device=device)
