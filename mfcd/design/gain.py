@@ -33,8 +33,8 @@ class Gain:
         if len(particles) <= PARTICLES // 4:  # equal graphs merged, so rarer ones can be afforded
             drawn *= 4
             particles = posterior._particles(drawn, about, seed, all_levels=True)
-        groups = np.reshape(particles.weights, (-1, particles.group_size)).sum(axis=1)
-        once = groups < 1.5 * particles.group_size / max(drawn, len(particles))
+        groups = np.reshape(particles.weights, (-1, particles._group_size)).sum(axis=1)
+        once = groups < 1.5 * particles._group_size / max(drawn, len(particles))
         self._undersampled = groups[once].sum() > UNSEEN_SHARE
         self._particles = particles
         self._repeats, self._seed, self._backend = repeats, seed, backend

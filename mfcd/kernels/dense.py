@@ -48,7 +48,9 @@ class Table:
         edges = slice(np.searchsorted(self.family, x.size))
         family = self.family[edges]
         inner = self.offset[: len(x)].reshape(x.size, -1).copy()
-        np.add.at(inner, family, self.slope[edges] * x[family // x.shape[1], self.cause[edges], None])
+        np.add.at(
+            inner, family, self.slope[edges] * x[family // x.shape[1], self.cause[edges], None]
+        )
         return inner.reshape(*x.shape, -1)
 
 

@@ -15,7 +15,9 @@ from mfcd.profiling import stage
 if TYPE_CHECKING:
     import torch
 
-_NO_DESIGNS = Designs(np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32), np.zeros(0, np.int32))
+_NO_DESIGNS = Designs(
+    np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32), np.zeros(0, np.int32)
+)
 
 
 def log_likelihood(
@@ -33,7 +35,9 @@ def log_likelihood(
     intervened = np.ascontiguousarray(checks.mask("intervened", intervened, rows.shape))
     checks.require("x", rows, (rows > 0) | ~scaling.log, "must be positive on a log scale")
     scaled = scaling.to_model(rows)
-    checks.require("x", rows, np.abs(scaled) < 1e18, "must be near enough the particles for float32")
+    checks.require(
+        "x", rows, np.abs(scaled) < 1e18, "must be near enough the particles for float32"
+    )
     kernel = backends.choose(backend).log_likelihood
     with stage("kernel", operations=len(rows) * int(layout.multiply_adds[-1])):
         result = kernel(layout, np.ascontiguousarray(scaled, np.float32), intervened)

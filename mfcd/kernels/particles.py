@@ -99,7 +99,9 @@ class Particles:
         families, numbers = layout.pack(
             layout.SMOOTH, parent_count, unit_count, units, coefficients, noise_std, spread
         )
-        arrays = layout.assemble(families, parents, numbers, index, reading_std, weights, group_size)
+        arrays = layout.assemble(
+            families, parents, numbers, index, reading_std, weights, group_size
+        )
         return cls(arrays, scaling)
 
     @classmethod
@@ -113,7 +115,9 @@ class Particles:
         """One level from each of `levels`, whose own units are the model scale of `scaling`."""
         tables = [level._table for level in levels if level._table is not None]
         if len(tables) != len(levels) or len({table.noise_std.shape for table in tables}) != 1:
-            raise InputError("levels must be linear or MLP particles, equal in number and variables")
+            raise InputError(
+                "levels must be linear or MLP particles, equal in number and variables"
+            )
         d = tables[0].noise_std.shape[1]
         packed = dense.pack(tables, np.zeros(d), np.ones(d))
         weights = levels[-1]._layout.weights

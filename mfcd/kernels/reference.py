@@ -97,7 +97,10 @@ class Experiment:
         x = torch.zeros_like(structural)
         for _ in range(len(self.free)):
             mean, variance = self.mechanisms.moments(x)
-            x, previous = torch.where(self.free, mean + variance.sqrt() * structural, self.values), x
+            x, previous = (
+                torch.where(self.free, mean + variance.sqrt() * structural, self.values),
+                x,
+            )
             if torch.equal(x, previous):
                 break
         return x
@@ -203,7 +206,9 @@ def _exact_log_density(mechanisms: Mechanisms, x: Tensor, free: Tensor) -> Tenso
 def _experiments(layout: Layout, designs: Designs) -> Iterator[Experiment]:
     levels = {level: Mechanisms(layout, level) for level in set(designs.level)}
     d = layout.index.shape[2]
-    for targets, settings, level in zip(designs.targets, designs.values, designs.level, strict=True):
+    for targets, settings, level in zip(
+        designs.targets, designs.values, designs.level, strict=True
+    ):
         free, values = np.ones(d, bool), np.zeros(d)
         free[targets[targets >= 0]] = False
         values[targets[targets >= 0]] = settings[targets >= 0]
