@@ -21,6 +21,7 @@ from mfcd.report.layout import Edge, lay_out
 from mfcd.report.style import BLUE, INK, MUTED, PALE_BLUE, VERBATIM
 
 NAME_SIZE = 11.0  # points, like every length here
+LINE_HEIGHT = 13.0
 LABEL_SIZE = 8.5
 HEAD = np.array([[0, 0], [-6.5, 2.6], [-6.5, -2.6]])
 MARGIN = 6.0
@@ -73,7 +74,11 @@ class Drawing:
             outline.set(facecolor=PALE_BLUE, edgecolor=BLUE, linewidth=0.8, zorder=3)
             outline.set_gid(f"box-{node}")
             ax.add_artist(outline)
-            ax.add_artist(_MapText(centre, self.names[node], NAME_SIZE, INK, f"name-{node}"))
+            # Line by line, because an SVG centres only single lines in the viewer's own font.
+            lines = self.names[node].split("\n")
+            for number, line in enumerate(lines):
+                at = centre + (0, LINE_HEIGHT * (number - (len(lines) - 1) / 2) + 0.6)
+                ax.add_artist(_MapText(at, line, NAME_SIZE, INK, f"name{number}-{node}"))
 
     def add_legend(self, ax: Axes) -> None:
         strokes = dict.fromkeys(arrow.stroke for arrow in self.arrows)
@@ -168,4 +173,4 @@ def _box(name: str) -> tuple[float, float]:
     wide = "".join("W" if unicodedata.east_asian_width(c) in "WF" else c for c in name)
     lines = wide.split("\n")
     width = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
-    return max(width + 12, 26), 1.2 * NAME_SIZE * len(lines) + 8
+    return max(width + 12, 26), LINE_HEIGHT * len(lines) + 8

@@ -70,7 +70,8 @@ def plot_probabilities(
     image = ax.imshow(p, cmap=SHADES, vmin=0, vmax=1, interpolation="none", gid="heat-map")
     size = float(np.clip(0.62 * 72 * min(ax.bbox.size) / ax.figure.dpi / d + 1.5, 2, 10))
     labels = [name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}" for name in names]
-    ax.set_xticks(range(d), labels, rotation=90, fontsize=size, color=INK, **VERBATIM)
+    upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+    ax.set_xticks(range(d), labels, fontsize=size, color=INK, **upright, **VERBATIM)
     ax.set_yticks(range(d), labels, fontsize=size, color=INK, **VERBATIM)
     ax.tick_params(length=0)
     ax.set_xlabel("effect", color=MUTED)
