@@ -50,6 +50,7 @@ class Drawing:
     def __init__(self, names: Sequence[str], arrows: Sequence[Arrow]) -> None:
         self.names = [textwrap.fill(name, 16, max_lines=4, placeholder="…") for name in names]
         self.arrows = arrows
+        self.strokes = list(dict.fromkeys(arrow.stroke for arrow in arrows))
         graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
         for arrow in arrows:
             edge = arrow.cause, arrow.effect
@@ -81,8 +82,7 @@ class Drawing:
                 ax.add_artist(_MapText(at, line, NAME_SIZE, INK, f"name{number}-{node}"))
 
     def add_legend(self, ax: Axes) -> None:
-        strokes = dict.fromkeys(arrow.stroke for arrow in self.arrows)
-        lines = [Line2D([], [], color=s.colour, ls=s.dashes, label=s.meaning) for s in strokes]
+        lines = [Line2D([], [], color=s.colour, ls=s.dashes, label=s.meaning) for s in self.strokes]
         if lines:
             ax.legend(
                 handles=lines,

@@ -23,12 +23,13 @@ SETTLED = 0.95
 # With more edges than this, only the doubtful ones show their probability.
 MAX_LABELLED = 24
 
-SURE = Stroke(f"probability {SETTLED} or more", BLUE)
+SURE = Stroke(f"settled ({SETTLED} or more)", BLUE)
 DOUBTFUL = Stroke("in doubt", ORANGE, "dashed")
 CORRECT = Stroke("correct", BLUE)
 REVERSED = Stroke("reversed", ORANGE, "dashed")
 FALSE = Stroke("false", PURPLE, "dashdot")
 MISSED = Stroke("missed", MUTED, "dotted")
+STROKES = [SURE, DOUBTFUL, CORRECT, REVERSED, FALSE, MISSED]
 
 SHADES = LinearSegmentedColormap.from_list("mfcd", ["#f8fafc", "#86b6e2", "#123f6b"])
 
@@ -46,9 +47,7 @@ def plot_graph(
 
     With `truth` (a DiGraph or an adjacency matrix), edges are coloured by whether they are right.
     """
-    graph = posterior.graph().subgraph(_chosen(posterior, variables))
-    true_graph = None if truth is None else _as_graph(truth, posterior.variables)
-    drawing = graph_drawing(graph, _chosen(posterior, variables), true_graph)
+    drawing = graph_drawing(posterior.graph(), _chosen(posterior, variables), truth)
     width, height = drawing.size / 72
     ax = axes_or_new(ax, max(width, 5), height + 0.6)
     drawing.draw(ax)
@@ -66,10 +65,10 @@ def plot_probabilities(
     names = causal_order(posterior.graph()) if variables is None else _chosen(posterior, variables)
     p = posterior.edge_probabilities().loc[names, names].to_numpy()
     side, d = heat_map_side(len(names)), len(names)
-    ax = axes_or_new(ax, side + 1, side)
+    ax = axes_or_new(ax, side + 2, side + 1)
     image = ax.imshow(p, cmap=SHADES, vmin=0, vmax=1, interpolation="none", gid="heat-map")
-    size = float(np.clip(0.62 * 72 * min(ax.bbox.size) / ax.figure.dpi / d + 1.5, 2, 10))
-    labels = [name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}" for name in names]
+    size = float(np.clip(0.85 * 72 * min(ax.bbox.size) / ax.figure.dpi / d, 2, 10))
+    labels = [name if len(name) <= 20 else f"{name[:10]}…{name[-9:]}" for name in names]
     upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
     ax.set_xticks(range(d), labels, fontsize=size, color=INK, **upright, **VERBATIM)
     ax.set_yticks(range(d), labels, fontsize=size, color=INK, **VERBATIM)
@@ -81,6 +80,7 @@ def plot_probabilities(
     rules = np.arange(0, d + 1, 1 if small else 5) - 0.5
     for rule in ax.hlines, ax.vlines:
         rule(rules, -0.5, d - 0.5, color="white" if small else RULE, linewidth=1 if small else 0.6)
+    ax.plot([-0.5, d - 0.5], [-0.5, d - 0.5], color=RULE, linewidth=0.8)
     if d <= 12:
         for i, j in np.argwhere(p >= 0.05):
             colour = "white" if p[i, j] > 0.65 else INK
@@ -106,24 +106,27 @@ def plot_error(errors: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _plot_against_cost(errors["cost"], errors["expected_shd"], "expected SHD", ax)
 
 
-def graph_drawing(graph: nx.DiGraph, names: list[str], truth: nx.DiGraph | None = None) -> Drawing:
-    """Lay out `graph`, whose edges carry `probability` and whose nodes are `names`."""
+def graph_drawing(graph: nx.DiGraph, names: list[str], truth: Truth | None) -> Drawing:
+    """Lay out the part on `names` of a graph whose edges carry `probability`."""
+    true = None if truth is None else _as_graph(truth, list(graph))
     index = {name: number for number, name in enumerate(names)}
-    label_all = truth is None and graph.number_of_edges() <= MAX_LABELLED
+    edges = graph.subgraph(names).edges(data="probability")
+    label_all = true is None and len(edges) <= MAX_LABELLED
     arrows = []
-    for cause, effect, p in graph.edges(data="probability"):
-        if truth is None:
+    for cause, effect, p in edges:
+        if true is None:
             stroke = SURE if p >= SETTLED else DOUBTFUL
-        elif truth.has_edge(cause, effect):
+        elif true.has_edge(cause, effect):
             stroke = CORRECT
         else:
-            stroke = REVERSED if truth.has_edge(effect, cause) else FALSE
+            stroke = REVERSED if true.has_edge(effect, cause) else FALSE
         label = f"{p:.2f}" if label_all or p < SETTLED else ""
         arrows.append(Arrow(index[cause], index[effect], stroke, label))
-    arrows.sort(key=lambda arrow: (arrow.cause, arrow.effect))
-    for cause, effect in [] if truth is None else truth.subgraph(names).edges:
+    for cause, effect in [] if true is None else true.subgraph(names).edges:
         if cause != effect and not (graph.has_edge(cause, effect) or graph.has_edge(effect, cause)):
             arrows.append(Arrow(index[cause], index[effect], MISSED))
+    # A subgraph's order varies between runs, and the layout would vary with it.
+    arrows.sort(key=lambda arrow: (STROKES.index(arrow.stroke), arrow.cause, arrow.effect))
     return Drawing(names, arrows)
 
 
@@ -134,8 +137,8 @@ def causal_order(graph: nx.DiGraph) -> list[str]:
 
 
 def heat_map_side(variables: int) -> float:
-    """A height in inches at which the names can be read."""
-    return float(np.clip(1.2 + 0.125 * variables, 4.8, 20))
+    """The side in inches, without margins, at which the names can be read."""
+    return float(np.clip(0.125 * variables, 4, 20))
 
 
 def _plot_against_cost(cost: pd.Series, values: pd.Series, label: str, ax: Axes | None) -> Axes:
