@@ -87,6 +87,8 @@ def _matched(estimate: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndar
 
 def _graphs(probabilities: ArrayLike, truth: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Both as checked arrays. Self-loops are not scored."""
+    if isinstance(probabilities, pd.DataFrame) and set(probabilities.index) == set(probabilities):
+        probabilities = probabilities.loc[probabilities.columns]
     p, true = _matched(probabilities, truth)
     if p.ndim != 2 or p.shape[0] != p.shape[1]:
         raise InputError(f"edge probabilities must be a square matrix, not of shape {p.shape}")
