@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mfcd.design.space import Experiment
-from mfcd.kernels import Designs, information
+from mfcd.kernels import Designs, Particles, information
 from mfcd.posterior.base import About, Posterior
 
 PARTICLES = 64
@@ -26,23 +26,41 @@ class Gain:
     """Estimates from one set of particles, with the same random numbers for every candidate."""
 
     def __init__(
-        self, posterior: Posterior, about: About, repeats: int, seed: int, backend: str
+        self,
+        particles: Particles,
+        *,
+        samples: int,
+        seed: int,
+        repeats: int = 1,
+        backend: str = "auto",
+        undersampled: bool = True,
     ) -> None:
-        particles = posterior._particles(PARTICLES, about, seed, all_levels=True)
+        self._particles = particles
+        self._samples, self._seed, self._repeats, self._backend = samples, seed, repeats, backend
+        self._undersampled = undersampled
+        self.ceiling = particles._ceiling()
+        self.given: list[Experiment] = []
+        self.known = 0.0  # the joint information of `given`
+
+    @staticmethod
+    def of(posterior: Posterior, about: About, repeats: int, seed: int, backend: str) -> "Gain":
+        """With as many particles and outcomes as a quick suggestion allows."""
         drawn = PARTICLES
+        particles = posterior._particles(drawn, about, seed, all_levels=True)
         if len(particles) <= PARTICLES // 4:  # equal graphs merged, so rarer ones can be afforded
             drawn *= 4
             particles = posterior._particles(drawn, about, seed, all_levels=True)
         groups = np.reshape(particles.weights, (-1, particles._group_size)).sum(axis=1)
         once = groups < 1.5 * particles._group_size / max(drawn, len(particles))
-        self._undersampled = groups[once].sum() > UNSEEN_SHARE
-        self._particles = particles
-        self._repeats, self._seed, self._backend = repeats, seed, backend
-        share = WORK // len(particles) ** 2 // FEWEST_OUTCOMES * FEWEST_OUTCOMES
-        self._samples = min(max(share, FEWEST_OUTCOMES), MOST_OUTCOMES)
-        self.ceiling = particles._ceiling()
-        self.given: list[Experiment] = []
-        self.known = 0.0  # the joint information of `given`
+        samples = WORK // len(particles) ** 2 // FEWEST_OUTCOMES * FEWEST_OUTCOMES
+        return Gain(
+            particles,
+            samples=min(max(samples, FEWEST_OUTCOMES), MOST_OUTCOMES),
+            seed=seed,
+            repeats=repeats,
+            backend=backend,
+            undersampled=groups[once].sum() > UNSEEN_SHARE,
+        )
 
     def __call__(self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """(C,) nats, for values in the user's units. Noise can make a gain slightly negative."""

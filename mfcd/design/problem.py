@@ -41,7 +41,7 @@ class Problem:
 
     @cached_property
     def gain(self) -> Gain:
-        return Gain(self.posterior, self.about, self.space.repeats, self.seed, self.backend)
+        return Gain.of(self.posterior, self.about, self.space.repeats, self.seed, self.backend)
 
     @cached_property
     def random(self) -> np.random.Generator:

@@ -32,6 +32,7 @@ class Optima:
     winner: int  # the arm with the largest score × worth
     column: np.ndarray  # (N,) each arm's best value, as a column of its grid
     score: np.ndarray  # (N,) its score there; for an arm that was never tried, its bound
+    seen: np.ndarray  # (N, G) every score that was computed, and −inf elsewhere
 
 
 def maximise(
@@ -40,22 +41,26 @@ def maximise(
     worth: np.ndarray,
     *,
     rounds: int,
+    starts: int = 2,
     earlier: Optima | None = None,
     ceiling: float = np.inf,
 ) -> Optima:
     """Find the arm and value with the largest score × worth, in `rounds` rounds or fewer.
 
-    `grid` (N, G) holds ascending values, and arms of no `worth` (N,) are left out. Every arm starts
-    at both ends of its range, where linear mechanisms differ most. `earlier` is a search whose
-    scores bound the present ones from above; arms then enter best bound first, and only while they
-    could still win (the lazy greedy rule of Minoux, 1978), which may take some rounds more.
+    `grid` (N, G) holds ascending values, and arms of no `worth` (N,) are left out. Every arm begins
+    with `starts` evenly spaced values, among them the ends, where linear mechanisms differ most.
+
+    `earlier` is a search whose scores bound the present ones from above. Arms then enter best bound
+    first, and only while they could still win (the lazy greedy rule of Minoux, 1978), which may
+    take some rounds more.
     """
     count = len(grid)
     span = grid[:, -1:] - grid[:, :1]
     position = (grid - grid[:, :1]) / np.where(span > 0, span, 1)
     bound = np.full(count, ceiling) if earlier is None else earlier.score
     hint = np.zeros(count, np.intp) if earlier is None else earlier.column
-    start = np.column_stack([np.zeros_like(hint), position.argmax(axis=1), hint])
+    spaced = np.linspace(0, position.argmax(axis=1), starts, axis=1).round().astype(np.intp)
+    start = np.column_stack([spaced, hint])
     seen = np.full(grid.shape, -np.inf)
     waiting = worth > 0
     intake = count if earlier is None else ARMS_PER_ROUND
@@ -84,6 +89,7 @@ def maximise(
         winner=int(np.where(tried, best.clip(0) * worth, -1).argmax()),
         column=np.where(tried, seen.argmax(axis=1), hint),
         score=np.where(tried, best, bound),
+        seen=seen,
     )
 
 

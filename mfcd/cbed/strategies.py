@@ -1,0 +1,185 @@
+"""CBED's three batch forms, with its constructor and its `acquire`."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mfcd.cbed.convert import from_cbed
+from mfcd.design.edges import OpenEdges
+from mfcd.design.gain import NEGLIGIBLE, Gain
+from mfcd.design.search import Optima, maximise
+from mfcd.design.space import GRID_POINTS, Experiment
+from mfcd.errors import InputError, MfcdWarning, position
+
+VALUE_STRATEGIES = ("fixed", "grid", "gp-ucb", "sample-dist")
+SAMPLE_WIDENING = 1.5  # CBED's "sample-dist" draws this much wider than the observed values
+TIE = 1e-5  # the relative difference that float32 rounding can make to a score
+
+
+@dataclass(frozen=True)
+class Constant:
+    """An intervention that always sets the same value."""
+
+    value: float
+
+    def sample(self, size: int) -> np.ndarray:
+        return np.full(size, self.value)
+
+
+class CBEDStrategy:
+    """The most informative experiment, `args.batch_size` times."""
+
+    def __init__(self, model: Any, env: Any, args: Any, *, backend: str = "auto") -> None:
+        position("value_strategy", args.value_strategy, VALUE_STRATEGIES)
+        self.model, self.env, self.args = model, env, args
+        self.num_samples = args.num_samples
+        self.batch_size = args.batch_size
+        self.value_strategy = args.value_strategy
+        self._backend = backend
+        self._seed = getattr(args, "seed", 0)
+
+    def acquire(self, nodes: Sequence[int], iteration: int) -> dict[int, list[Constant]]:
+        """The next batch, among `nodes`, from the model's current posterior."""
+        search = _Search(self, nodes, iteration)
+        batch = defaultdict(list)
+        for row, column in self._choose(search):
+            batch[int(nodes[row])].append(Constant(float(search.values[row, column])))
+        if search.gain.saturates(search.first.score.max()) and search.gain.ceiling > NEGLIGIBLE:
+            warnings.warn(
+                "the scores are saturated: one experiment nearly tells all particles apart, so "
+                "they rank experiments poorly; more particles would help",
+                MfcdWarning,
+                stacklevel=2,
+            )
+        return batch
+
+    def _score_for_value(
+        self, nodes: Sequence[int], value_samplers: Sequence[Any]
+    ) -> tuple[np.ndarray, dict]:
+        """The information, in nats, of setting each node to its sampler's value."""
+        values = np.array([float(sampler.value) for sampler in value_samplers])
+        gain = Gain(
+            from_cbed(self.model), samples=self.num_samples, seed=self._seed, backend=self._backend
+        )
+        targets = _check_nodes(nodes, self.args.num_nodes)
+        if len(values) != len(targets) or not np.isfinite(values).all():
+            raise InputError(f"each of the {len(targets)} nodes needs one finite value")
+        return gain(targets, values, np.zeros_like(targets)), {}
+
+    def _choose(self, search: "_Search") -> list[tuple[int, int]]:
+        """The batch, as rows and columns of `search.values`."""
+        row = search.first.winner
+        return [(row, search.first.column[row])] * self.batch_size
+
+
+class GreedyCBEDStrategy(CBEDStrategy):
+    """Each experiment adds the most to the batch's joint information.
+
+    Once the batch tells all particles apart, it starts afresh on the nodes that it has set least.
+    """
+
+    def _choose(self, search: "_Search") -> list[tuple[int, int]]:
+        gain, found = search.gain, search.first
+        row = found.winner
+        turns = np.zeros(len(search.nodes))
+        allowed = np.ones(len(search.nodes), bool)
+        batch = [(row, found.column[row])]
+        while len(batch) < self.batch_size:
+            turns[row] += 1
+            value = search.values[row, found.column[row]]
+            gain.add(Experiment(search.nodes[row], value, 0), found.score[row])
+            more = gain.ceiling - gain.known > NEGLIGIBLE
+            if more:
+                found = search.run(allowed, earlier=found)
+                row = found.winner
+            if not more or found.score[row] <= NEGLIGIBLE:
+                gain.condition([])
+                found, allowed = search.first, turns == turns.min()
+                row = int(np.where(allowed, found.score * search.preference, -1).argmax())
+            batch.append((row, found.column[row]))
+        return batch
+
+
+class SoftCBEDStrategy(CBEDStrategy):
+    """A draw without replacement from the softmax of the scores at `args.bald_temperature`."""
+
+    def __init__(self, model: Any, env: Any, args: Any, *, backend: str = "auto") -> None:
+        super().__init__(model, env, args, backend=backend)
+        self.temperature = args.bald_temperature
+        if not self.temperature > 0:
+            raise InputError(f"bald_temperature must be positive, not {self.temperature!r}")
+
+    def _choose(self, search: "_Search") -> list[tuple[int, int]]:
+        rows, columns = np.nonzero(np.isfinite(search.first.seen))
+        # Sorting by Gumbel-perturbed logits draws without replacement, and cannot overflow.
+        keys = search.first.seen[rows, columns] / self.temperature
+        order = np.argsort(-keys - search.random.gumbel(size=len(keys)))
+        order = np.resize(order, self.batch_size)  # a batch longer than the list goes round again
+        return list(zip(rows[order], columns[order], strict=True))
+
+
+class _Search:
+    """The candidate values and their scores, for one call of `acquire`."""
+
+    def __init__(self, strategy: CBEDStrategy, nodes: Sequence[int], iteration: int) -> None:
+        args = strategy.args
+        self.nodes = _check_nodes(nodes, args.num_nodes)
+        self.random = np.random.default_rng([strategy._seed, iteration])
+        self.values = _values(strategy.value_strategy, args, self.nodes, self.random)
+        self._starts, self._rounds = self.values.shape[1], 1
+        if strategy.value_strategy == "gp-ucb":
+            self._starts = min(max(args.exploration_steps, 2), args.num_intervention_values)
+            self._rounds += args.num_intervention_values - self._starts
+
+        particles = from_cbed(strategy.model)
+        self.gain = Gain(
+            particles, samples=strategy.num_samples, seed=strategy._seed, backend=strategy._backend
+        )
+        # Saturated scores tie, and then the node with the most doubt about its edges wins.
+        probability = np.tensordot(particles.weights, particles._adjacency(), 1).clip(0, 1)
+        stake = OpenEdges(probability).at_stake()[self.nodes]
+        self.preference = 1 + TIE * stake / stake.max()
+        self.first = self.run(np.ones(len(self.nodes), bool))
+
+    def run(self, allowed: np.ndarray, earlier: Optima | None = None) -> Optima:
+        def score(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+            values = self.values[rows, columns]
+            return self.gain(self.nodes[rows], values, np.zeros_like(rows)).clip(0)
+
+        return maximise(
+            score,
+            self.values,
+            allowed * self.preference,
+            rounds=self._rounds,
+            starts=self._starts,
+            earlier=earlier,
+            ceiling=self.gain.ceiling - self.gain.known,
+        )
+
+
+def _values(kind: str, args: Any, nodes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(len(nodes), G) candidate values, ascending."""
+    if kind == "fixed":
+        values = np.array([args.intervention_value], float)
+    elif kind == "grid":
+        values = np.array([] if args.intervention_values is None else args.intervention_values)
+    elif kind == "gp-ucb":
+        values = np.linspace(*args.node_range, GRID_POINTS)
+    else:
+        mean, std = (np.asarray(each)[nodes, None] for each in (args.sample_mean, args.sample_std))
+        shape = (len(nodes), args.num_intervention_values)
+        values = random.normal(mean, SAMPLE_WIDENING * std, shape)
+    if not values.size or not np.isfinite(values).all():
+        raise InputError(f"value_strategy {kind!r} needs finite intervention values in args")
+    return np.broadcast_to(np.sort(values), (len(nodes), values.shape[-1]))
+
+
+def _check_nodes(nodes: Sequence[int], count: int) -> np.ndarray:
+    targets = np.asarray(nodes)
+    if not targets.size or not np.isin(targets, np.arange(count)).all():
+        raise InputError(f"nodes must be a list of indices below {count}, not {nodes!r}")
+    return targets.astype(np.intp)
