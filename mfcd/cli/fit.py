@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from mfcd.cli import parameters as given
+from mfcd.cli.output import count, hint, out, show, working
+
+if TYPE_CHECKING:
+    from mfcd.posterior import Posterior
+
+_BAR_WIDTH = 20
+
+
+def fit(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet or h5ad.")],
+    batch: given.Batch = None,
+    log: given.Log = False,
+    variables: given.Variables = None,
+    config: given.Config = None,
+    method: given.Method = None,
+    seed: given.Seed = None,
+    as_format: given.AsFormat = given.Format.table,
+) -> None:
+    """Infer the causal graph from a table of measurements."""
+    import mfcd
+    from mfcd.options import FitOptions
+
+    options = given.gather(config, variables, log, batch=batch, method=method, seed=seed)
+    with working("Fitting"):
+        # One configuration file serves `fit` and `init`.
+        posterior = mfcd.fit(
+            data, **{k: v for k, v in options.items() if k in FitOptions.model_fields}
+        )
+    if as_format == given.Format.csv:
+        _print_csv(posterior)
+    else:
+        _show_graph(posterior)
+
+
+def describe_data(posterior: "Posterior") -> str:
+    data = posterior._data
+    text = f"{count(len(data.variables), 'variable')}, {count(len(data.values), 'row')}"
+    if interventional := int((data.hard | data.soft).any(axis=1).sum()):
+        text += f" ({interventional:,} interventional)"
+    if data.batch.any():
+        text += f", {data.batch.max() + 1} batches"
+    return text
+
+
+def _print_csv(posterior: "Posterior") -> None:
+    from mfcd.tables import as_csv
+
+    p = posterior.edge_probabilities().rename_axis(index="source", columns="target").stack()
+    edges = p[p > 0].sort_values(ascending=False, kind="stable").round(6)
+    print(as_csv(edges.reset_index(name="probability")), end="")
+
+
+def _show_graph(posterior: "Posterior") -> None:
+    import pandas as pd
+
+    from mfcd.study.uncertainty import open_pairs
+
+    p = posterior.edge_probabilities()
+    edges = pd.DataFrame(
+        [(a, b, p.at[a, b], p.at[b, a]) for a, b in posterior.graph().edges],
+        columns=["source", "target", "probability", "reversed"],
+    ).sort_values("probability", ascending=False, kind="stable")
+    out.print(describe_data(posterior))
+    if len(edges):
+        edges[""] = list(map(_bar, edges["probability"], edges["reversed"]))
+        show(edges, count(len(edges), "likely edge"), {"probability": ".2f", "reversed": ".2f"})
+    else:
+        out.print("No edge is more likely than not.")
+    if unsettled := len(open_pairs(posterior)):
+        hint(
+            f"\nStill uncertain: {count(unsettled, 'pair')}. To plan experiments, see", "init", "-h"
+        )
+
+
+def _bar(forward: float, reverse: float) -> Text:
+    solid = round(forward * _BAR_WIDTH)
+    shaded = round((forward + reverse) * _BAR_WIDTH) - solid
+    marks = "█░" if out.encoding.startswith("utf") else "#-"
+    return Text.assemble((marks[0] * solid, "cyan"), (marks[1] * shaded, "dim"))

@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mfcd.cli import parameters as given
+from mfcd.cli.fit import describe_data
+from mfcd.cli.output import count, hint, number, out, working
+
+
+def init(
+    path: Annotated[Path, typer.Argument(metavar="STUDY", help="The study file to create.")],
+    data: Annotated[Path, typer.Option(metavar="FILE", help="The measurements so far.")],
+    config: given.Config = None,
+    batch: given.Batch = None,
+    log: given.Log = False,
+    variables: given.Variables = None,
+    method: given.Method = None,
+    seed: given.Seed = None,
+) -> None:
+    """Start a study file from a table of measurements."""
+    import mfcd
+    from mfcd.study.uncertainty import open_pairs
+
+    options = given.gather(config, variables, log, batch=batch, method=method, seed=seed)
+    with working("Fitting"):
+        study = mfcd.Study(data, path=path, **options)
+    posterior, fidelities = study.posterior, study._layout.fidelities
+    costs = ", ".join(f"{each.name} (cost {number(each.cost)})" for each in fidelities)
+    out.print(f"Created {path}", style="bold")
+    out.print(f"  data        {describe_data(posterior)}")
+    out.print(f"  can be set  {count(len(study._space.variables), 'variable')}")
+    out.print(f"  fidelities  {costs}")
+    out.print(
+        f"  graph       {count(posterior.graph().number_of_edges(), 'likely edge')}, "
+        f"{count(len(open_pairs(posterior)), 'pair')} still uncertain"
+    )
+    budget = min(3 * fidelities[-1].cost, study.budget or float("inf"))
+    hint(
+        "\nNext, plan experiments:", "ask", path, "--budget", f"{budget:g}", "--output", "plan.csv"
+    )

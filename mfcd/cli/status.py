@@ -1,0 +1,74 @@
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mfcd.cli import parameters as given
+from mfcd.cli.experiments import check_form_path, show_budget, show_outcomes, show_plan, to_form
+from mfcd.cli.fit import describe_data
+from mfcd.cli.output import count, hint, number, out, show, working
+from mfcd.errors import MfcdWarning
+
+if TYPE_CHECKING:
+    from mfcd.study import Study
+
+_SHOWN = 10  # rows of a long list
+
+
+def status(
+    path: given.StudyFile,
+    everything: Annotated[
+        bool, typer.Option("--all", help="List every experiment and every uncertain pair.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="PLAN", help="Write the pending ones as a form."),
+    ] = None,
+) -> None:
+    """Show what is spent, pending and still uncertain."""
+    import mfcd
+    from mfcd.tables import write_table
+
+    study = mfcd.load(path)
+    pending = study._pending_plan()
+    if output:
+        check_form_path(output, study)
+        write_table(to_form(pending, study), output)
+    with working("Fitting"), warnings.catch_warnings(action="ignore", category=MfcdWarning):
+        posterior = study.posterior
+    out.print(f"{path}: {describe_data(posterior)}", style="bold")
+    show_budget(study)
+
+    closed = study.experiments.query("state != 'pending'")
+    if len(closed):
+        states = closed["state"].value_counts()
+        title = "Experiments: " + ", ".join(f"{n} {state}" for state, n in states.items())
+        cut = not everything and len(closed) > _SHOWN
+        show_outcomes(closed.tail(_SHOWN) if cut else closed, title + cut * f" (the last {_SHOWN})")
+    if len(pending):
+        show_plan(pending, study, "Pending")
+    _show_uncertainty(study, everything)
+    for message in posterior.diagnostics.warnings:  # also when the posterior came from the cache
+        warnings.warn(message, MfcdWarning, stacklevel=1)
+    if output:
+        hint(f"\nEnter the results in {output}, then:", "tell", path, output)
+
+
+def _show_uncertainty(study: "Study", everything: bool) -> None:
+    from mfcd.study.uncertainty import SETTLED, open_pairs
+
+    pairs = open_pairs(study.posterior).drop(columns="entropy")
+    if len(pairs):
+        cut = not everything and len(pairs) > _SHOWN
+        title = f"Still uncertain: {count(len(pairs), 'pair')}" + cut * f" (the first {_SHOWN})"
+        show(pairs.head(_SHOWN) if cut else pairs, title, dict.fromkeys(pairs.columns, ".2f"))
+    else:
+        out.print(
+            f"\nEvery pair is settled with a probability of {SETTLED} or more: "
+            "further experiments are unlikely to be worth their cost."
+        )
+    first, last = study.history["uncertainty"].iloc[[0, -1]]
+    edges = count(study.posterior.graph().number_of_edges(), "likely edge")
+    start = f", from {number(round(first, 2))} at the start" if first != last else ""
+    out.print(f"\n{edges}. Uncertainty is {number(round(last, 2))} nats{start}.")

@@ -1,0 +1,160 @@
+"""The options of `fit` and `Study`. Python keywords and TOML keys are the same options."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from mfcd.errors import InputError, unknown
+from mfcd.fidelity import DEFAULT_FIDELITIES, Fidelity
+
+LABELS = ("id", "intervention", "value", "fidelity", "cost", "information", "settles", "status")
+
+
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+# Strict, so that `cost = true` and `cost = "1,5"` are errors.
+Name = Annotated[str, BeforeValidator(_plain)]
+Number = Annotated[float, Field(strict=True), BeforeValidator(_plain)]
+Positive = Annotated[Number, Field(gt=0)]
+Whole = Annotated[int, BeforeValidator(_plain)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, from_attributes=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                raise unknown("option", key, cls.model_fields)
+        return {key: value for key, value in given.items() if value is not None}
+
+    @classmethod
+    def check(cls, given: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+
+
+class _FidelityOptions(_Section):
+    name: Name
+    cost: Number = 1.0
+    noise_std: Number | dict[Name, Number] | None = None
+    measures: list[Name] | None = None
+
+
+class FitOptions(_Section):
+    """How to read a table, and what to assume about the graph."""
+
+    fidelities: Annotated[list[_FidelityOptions], Field(min_length=1)] | None = None
+    variables: list[Name] | None = None
+    batch: Name | None = None
+    log: bool | list[Name] = False
+    soft: bool | list[Name] = False
+    controls: list[Name] = []
+    columns: dict[str, Name] = {}
+    required: list[tuple[Name, Name]] = []
+    forbidden: list[tuple[Name, Name]] = []
+    tiers: list[list[Name]] = []
+    edge_priors: list[tuple[Name, Name, Number]] = []
+    method: str = "collapsed"
+    method_options: dict[str, JsonValue] = {}
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+
+    @field_validator("edge_priors", mode="before")
+    @classmethod
+    def _triples(cls, given: Any) -> Any:
+        """TOML cannot key a table by pairs, so {(cause, effect): p} is kept as triples."""
+        if isinstance(given, Mapping):
+            return [(*edge, p) if isinstance(edge, tuple) else edge for edge, p in given.items()]
+        return given
+
+    @field_validator("columns")
+    @classmethod
+    def _known_labels(cls, given: dict[str, str]) -> dict[str, str]:
+        for label in given:
+            if label not in LABELS:
+                raise unknown("label column", label, LABELS)
+        return given
+
+    def instruments(self) -> tuple[Fidelity, ...]:
+        """The fidelities, lowest first."""
+        if self.fidelities is None:
+            return DEFAULT_FIDELITIES
+        names = [each.name.strip().casefold() for each in self.fidelities]
+        for each, name in zip(self.fidelities, names, strict=True):
+            if names.count(name) > 1:
+                raise InputError(f"fidelities: the name {each.name!r} is used twice")
+        return tuple(Fidelity(**dict(each)) for each in self.fidelities)
+
+
+class StudyOptions(FitOptions):
+    """Also which experiments can be run, what they cost and how to choose among them."""
+
+    bounds: dict[Name, tuple[Number, Number]] | None = None
+    doses: dict[Name, Annotated[list[Number], Field(min_length=1)]] = {}
+    fixed: list[Name] = []
+    costs: dict[Name, Positive | dict[Name, Positive]] = {}
+    samples: Annotated[Whole, Field(ge=1, le=100_000)] = 1
+    budget: Positive | None = None
+    strategy: str = "information-per-cost"  # empty for the user's own object, which is not stored
+    about: Literal["graph", "model"] = "graph"
+
+
+def read_config(path: str | PathLike[str] | None) -> dict[str, Any]:
+    """The options in a TOML file, checked, as keyword arguments of `Study`."""
+    if path is None:
+        return {}
+    try:
+        given = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        StudyOptions.check(given).instruments()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return given
+
+
+def _explain(error: ValidationError) -> str:
+    """One sentence on the first option at fault."""
+    problems = error.errors()
+    option = problems[0]["loc"][:1]
+    # A value that fits no member of a union fails once per member; the deepest came closest.
+    problem = max((p for p in problems if p["loc"][:1] == option), key=lambda p: len(p["loc"]))
+    steps = [
+        f"entry {step + 1}" if isinstance(step, int) else step
+        for step in problem["loc"]
+        if not str(step).startswith(("function-", "list[", "dict[", "bool"))  # union members
+    ]
+    where = ", ".join(steps)
+    if problem["type"] == "value_error":
+        cause = problem["ctx"]["error"]
+        return f"{where}: {cause}" if where else str(cause)
+    if problem["type"] == "missing":
+        return f"{where} is missing"
+    expected = problem["msg"].removeprefix("Input ").replace("tuple", "list")
+    return f"{where}: {expected[0].lower()}{expected[1:]}, not {problem['input']!r:.80}"

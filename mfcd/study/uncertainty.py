@@ -1,0 +1,42 @@
+"""What is still unknown. Each pair of variables has three states: →, ← and no edge."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from mfcd.posterior import Posterior
+
+SETTLED = 0.95  # a pair is settled once one of its states is this probable
+
+
+def uncertainty(posterior: Posterior) -> float:
+    """The summed entropy of all pairs, in nats."""
+    return float(entr(_states(posterior)[2]).sum())
+
+
+def open_pairs(posterior: Posterior) -> pd.DataFrame:
+    """The pairs that are not settled, the most uncertain first, each in its likelier direction.
+
+    Columns: source, target; the probabilities forward, reverse and absent; entropy.
+    """
+    first, second, states = _states(posterior)
+    unsettled = states.max(axis=1) < SETTLED
+    first, second, states = first[unsettled], second[unsettled], states[unsettled]
+    turned = states[:, 1] > states[:, 0]
+    names = np.array(posterior.variables, object)
+    pairs = {
+        "source": names[np.where(turned, second, first)],
+        "target": names[np.where(turned, first, second)],
+        "forward": states[:, :2].max(axis=1),
+        "reverse": states[:, :2].min(axis=1),
+        "absent": states[:, 2],
+        "entropy": entr(states).sum(axis=1),
+    }
+    ranked = pd.DataFrame(pairs).sort_values("entropy", ascending=False, kind="stable")
+    return ranked.reset_index(drop=True)
+
+
+def _states(posterior: Posterior) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    p = posterior.edge_probabilities().to_numpy()
+    i, j = np.triu_indices(len(p), 1)
+    return i, j, np.column_stack([p[i, j], p[j, i], (1 - p[i, j] - p[j, i]).clip(0)])
