@@ -36,6 +36,7 @@ def fit(
         intervened: instead of an `intervention` column, a mask that is 1 where a variable was set.
 
     Further keywords:
+        ignore: columns to leave out, such as notes.
         log: True, or a list of variables, to model logarithms. Results keep the table's units.
         soft: True, or a list of variables, whose interventions leave them their parents.
         controls: more labels that mean no intervention, such as "DMSO".

@@ -1,6 +1,7 @@
 """The options of `fit` and `Study`. Python keywords and TOML keys are the same options."""
 
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -28,8 +30,12 @@ def _plain(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _as_in_tables(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
+
+
+Name = Annotated[str, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 # Strict, so that `cost = true` and `cost = "1,5"` are errors.
-Name = Annotated[str, BeforeValidator(_plain)]
 Number = Annotated[float, Field(strict=True), BeforeValidator(_plain)]
 Positive = Annotated[Number, Field(gt=0)]
 Whole = Annotated[int, BeforeValidator(_plain)]
@@ -70,6 +76,7 @@ class FitOptions(_Section):
 
     fidelities: Annotated[list[_FidelityOptions], Field(min_length=1)] | None = None
     variables: list[Name] | None = None
+    ignore: list[Name] = []
     batch: Name | None = None
     log: bool | list[Name] = False
     soft: bool | list[Name] = False
@@ -103,7 +110,7 @@ class FitOptions(_Section):
         """The fidelities, lowest first."""
         if self.fidelities is None:
             return DEFAULT_FIDELITIES
-        names = [each.name.strip().casefold() for each in self.fidelities]
+        names = [each.name.casefold() for each in self.fidelities]
         for each, name in zip(self.fidelities, names, strict=True):
             if names.count(name) > 1:
                 raise InputError(f"fidelities: the name {each.name!r} is used twice")

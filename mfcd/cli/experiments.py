@@ -56,7 +56,8 @@ def to_form(plan: pd.DataFrame, study: Study) -> pd.DataFrame:
 
 def check_form_path(path: Path, study: Study) -> None:
     """A form may replace an earlier one, but only if the study has everything entered in that."""
-    from mfcd.study.results import find_changes, load_results, read_results
+    from mfcd.study.changes import find_changes
+    from mfcd.study.results import load_results, read_results
     from mfcd.tables.writing import check_suffix
 
     check_suffix(path)

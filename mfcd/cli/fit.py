@@ -18,6 +18,7 @@ def fit(
     batch: given.Batch = None,
     log: given.Log = False,
     variables: given.Variables = None,
+    ignore: given.Ignore = None,
     config: given.Config = None,
     method: given.Method = None,
     seed: given.Seed = None,
@@ -27,7 +28,9 @@ def fit(
     import mfcd
     from mfcd.options import FitOptions
 
-    options = given.gather(config, variables, log, batch=batch, method=method, seed=seed)
+    options = given.gather(
+        config, variables, log, batch=batch, ignore=ignore, method=method, seed=seed
+    )
     with working("Fitting"):
         # One configuration file serves `fit` and `init`.
         posterior = mfcd.fit(

@@ -15,6 +15,7 @@ def init(
     batch: given.Batch = None,
     log: given.Log = False,
     variables: given.Variables = None,
+    ignore: given.Ignore = None,
     method: given.Method = None,
     seed: given.Seed = None,
 ) -> None:
@@ -22,7 +23,9 @@ def init(
     import mfcd
     from mfcd.study.uncertainty import open_pairs
 
-    options = given.gather(config, variables, log, batch=batch, method=method, seed=seed)
+    options = given.gather(
+        config, variables, log, batch=batch, ignore=ignore, method=method, seed=seed
+    )
     with working("Fitting"):
         study = mfcd.Study(data, path=path, **options)
     posterior, fidelities = study.posterior, study._layout.fidelities

@@ -22,6 +22,9 @@ Log = Annotated[bool, Option("--log", help="Model the logarithms of the variable
 Variables = Annotated[
     str | None, Option(metavar="A,B,...", help="The columns to use as variables, if not all.")
 ]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Can be repeated.")
+]
 Method = Annotated[str | None, Option(metavar="NAME", help="collapsed (the default) or licence.")]
 Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same result.")]
 

@@ -1,20 +1,18 @@
-"""Reading a table of results, and working out what it changes in a study."""
+"""Reading a table of results, such as a filled-in plan."""
 
-import math
+import difflib
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from mfcd.errors import InputError, MfcdWarning, unknown
-from mfcd.study.duplicates import among, fingerprints, told_before
-from mfcd.study.laboratory import Laboratory
-from mfcd.study.ledger import Entry, Ledger, Request, State
+from mfcd.study.ledger import Ledger, State
 from mfcd.tables import Layout, Samples, Table, read_frame, to_numbers, to_text
 from mfcd.tables.cells import MISSING, fold, place
+from mfcd.tables.columns import find_label
 from mfcd.tables.labels import Names
-from mfcd.tables.limits import check_shape
 
 _STATUS: dict[str, State] = {
     **dict.fromkeys([*MISSING, "pending", "done", "ok"], "done"),
@@ -34,12 +32,6 @@ class Results:
     costs: np.ndarray  # NaN where blank
 
 
-@dataclass
-class Changes:
-    entries: list[Entry] = field(default_factory=list)
-    repeated: int = 0  # rows that the study already had
-
-
 def load_results(table: Table, layout: Layout) -> pd.DataFrame:
     """The table's label columns and variables, the latter spelled as in the study."""
     frame = read_frame(table, layout.variables, layout.columns.values())
@@ -51,7 +43,7 @@ def load_results(table: Table, layout: Layout) -> pd.DataFrame:
         if column not in labels and (at := names.find(column)) is not None
         if layout.variables[at] not in frame.columns
     }
-    known = {*layout.variables, *spelling, *labels, ""}
+    known = {*layout.variables, *spelling, *labels, *layout.unused, ""}
     others = [name for name in frame.attrs["header"] if name not in known]
     frame = frame.rename(columns=spelling)
     frame.attrs["others"] = [name for name in others if not name.startswith("Unnamed: ")]
@@ -81,7 +73,8 @@ def read_results(
             (soft if layout.always_soft[at] else hard)[rows & unlabelled, at] = True
             levels[rows & (levels < 0)] = request.level
             values[rows & hard[:, at] & no_value & np.isnan(values[:, at]), at] = request.value
-    _check_columns(frame, layout, present, (layout.measured[levels] & ~hard)[ran])
+    _check_variables(frame, layout, present, (layout.measured[levels] & ~hard)[ran])
+    _check_other_columns(frame, layout, labelled=intervened is not None or ids.all())
 
     hard[~ran] = False
     keep = ~ran | (~np.isnan(values) & ~hard).any(axis=1) | hard.all(axis=1)
@@ -90,96 +83,6 @@ def read_results(
     for row in np.flatnonzero(costs < 0)[:1]:
         raise InputError(f"{place(frame, row)}: the cost cannot be negative")
     return Results(samples, ids[keep], states[keep], costs[keep])
-
-
-def find_changes(results: Results, ledger: Ledger, lab: Laboratory, correct: bool) -> Changes:
-    """The entries that these results add or replace."""
-    stored = {id: fingerprints(block) for id, block in ledger.blocks().items()}
-    prints = fingerprints(results.samples)
-    changes = Changes()
-    for id in pd.unique(results.ids[results.ids > 0]):
-        rows = np.flatnonzero(results.ids == id)
-        before, after = ledger.entries[id], _outcome(ledger.entries[id], results, rows, lab)
-        ran = rows[results.states[rows] == "done"]
-        if _is_news(before, after, stored.get(id, prints[:0]), prints[ran], correct):
-            changes.entries.append(after)
-            stored[id] = prints[ran]
-        else:
-            changes.repeated += len(rows)
-    changes.entries += _claim_extra_rows(changes.entries, ledger, stored)
-
-    loose = np.flatnonzero(results.ids == 0)
-    fresh = loose[~told_before(prints[loose], stored)]
-    changes.repeated += len(loose) - len(fresh)
-    if len(fresh):
-        cost = float(np.nansum(results.costs[fresh]))
-        changes.entries.append(Entry(ledger.next_id, "extra", cost, results.samples.take(fresh)))
-    check_shape(sum(map(len, stored.values())) + len(fresh), results.samples.values.shape[1])
-    return changes
-
-
-def _outcome(before: Entry, results: Results, rows: np.ndarray, lab: Laboratory) -> Entry:
-    """The entry as these rows describe it. One sample that worked makes an experiment done."""
-    ran = rows[results.states[rows] == "done"]
-    stated = results.costs[rows][~np.isnan(results.costs[rows])]
-    request = before.request
-    if not len(ran):
-        if "failed" not in results.states[rows]:
-            return replace(before, state="cancelled", cost=0.0, samples=None)
-        planned = request.cost if request else before.cost
-        cost = _edited_cost(stated, request) if request else None
-        return replace(before, state="failed", cost=planned if cost is None else cost, samples=None)
-    samples = results.samples.take(ran)
-    if request is None:
-        cost = float(stated.sum()) if len(stated) else before.cost
-        return replace(before, state="extra", cost=cost, samples=samples)
-    cost = _edited_cost(stated, request)
-    if cost is None:
-        kept = (
-            before.samples and not len(stated) and lab.price(before.samples) == lab.price(samples)
-        )
-        cost = before.cost if kept else lab.price(samples)
-    return replace(before, state="done", cost=cost, samples=samples)
-
-
-def _edited_cost(stated: np.ndarray, request: Request) -> float | None:
-    """A cost still as `ask` wrote it says nothing about what was run."""
-    edited = stated[~np.isclose(stated, request.cost, atol=0)]
-    return float(edited[0]) if len(edited) else None
-
-
-def _is_news(before: Entry, after: Entry, old: np.ndarray, new: np.ndarray, correct: bool) -> bool:
-    """Whether `after` is to replace `before`. Nothing told earlier is replaced by accident."""
-    adds, drops = not among(new, old).all(), not among(old, new).all()
-    same_terms = before.state == after.state and math.isclose(before.cost, after.cost)
-    if same_terms and not adds and not (drops and correct):
-        return False
-    if correct or before.state in ("pending", "cancelled") or (len(old) and adds and not drops):
-        return True
-    was = "has failed" if before.state == "failed" else "already has other results"
-    raise InputError(
-        f"experiment {before.id} {was}. To replace what was told, use --correct (`correct=True` in "
-        "Python); to add these rows as extra data, clear their id"
-    )
-
-
-def _claim_extra_rows(
-    answers: list[Entry], ledger: Ledger, stored: dict[int, np.ndarray]
-) -> list[Entry]:
-    """Rows first told without their id, and now with it, move to their experiment."""
-    answered = {entry.id for entry in answers}
-    claimed = np.concatenate([stored[0][:0], *(stored[id] for id in answered)])
-    reduced = []
-    for entry in ledger.entries.values():
-        if entry.state == "extra" and entry.samples and entry.id not in answered:
-            moved = told_before(stored[entry.id], {0: stored[0], 1: claimed})
-            moved &= np.isin(stored[entry.id], claimed)
-            if moved.any():
-                cost = entry.cost * float(1 - moved.mean())
-                reduced.append(
-                    replace(entry, cost=cost, samples=entry.samples.take(~moved) or None)
-                )
-    return reduced
 
 
 def _ids(frame: pd.DataFrame, layout: Layout, ledger: Ledger) -> np.ndarray:
@@ -208,20 +111,34 @@ def _states(frame: pd.DataFrame, layout: Layout, ids: np.ndarray) -> np.ndarray:
     return states
 
 
-def _check_columns(
+def _check_variables(
     frame: pd.DataFrame, layout: Layout, present: np.ndarray, expected: np.ndarray
 ) -> None:
-    others = frame.attrs["others"]
     for at in np.flatnonzero(expected.any(axis=0) & ~present)[:1]:
-        hint = f" (it has {', '.join(map(repr, others[:5]))})" if others else ""
+        others = frame.attrs["others"]
+        hint = f" (it has {_some(others)})" if others else ""
         raise InputError(
             f"the table has no column {layout.variables[at]!r}{hint}; "
             "if that variable was not measured, add its column and leave it blank"
         )
-    if others and layout.options.variables is None:
-        warnings.warn(
-            f"left out columns that the study does not have: {', '.join(map(repr, others[:5]))}"
-            + (f" and {len(others) - 5} more" if len(others) > 5 else ""),
-            MfcdWarning,
-            stacklevel=4,
+
+
+def _check_other_columns(frame: pd.DataFrame, layout: Layout, labelled: bool) -> None:
+    """Notes may be left out. A label under another name may not: its rows would be misread."""
+    others = frame.attrs["others"]
+    if not others:
+        return
+    absent = [name for name in layout.columns.values() if not find_label(frame, name, ())]
+    for other in others:
+        for near in difflib.get_close_matches(fold(other), absent, n=1, cutoff=0.75):
+            raise InputError(f"unknown column {other!r}; the nearest is {near!r}")
+    if not labelled and layout.columns["intervention"] in absent:
+        raise InputError(
+            f"unknown column {_some(others)}; if it says what was set, call it "
+            f"{layout.columns['intervention']!r}, and otherwise remove it"
         )
+    warnings.warn(f"left out unknown columns: {_some(others)}", MfcdWarning, stacklevel=4)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if names[5:] else "")

@@ -209,7 +209,8 @@ def _connect(address: str) -> sqlite3.Connection:
 def _encode(record: Record) -> tuple[str, str, bytes, int]:
     archive = io.BytesIO()
     if record.arrays:
-        np.savez(archive, allow_pickle=False, **record.arrays)
+        assert not any(array.dtype.hasobject for array in record.arrays.values())  # no pickle
+        np.savez(archive, **record.arrays)  # type: ignore[arg-type]
     row = record.kind, json.dumps(record.body), archive.getvalue()
     return *row, _checksum(*row)
 

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral, Real
 from os import PathLike
@@ -18,10 +19,11 @@ from mfcd.fidelity import Fidelity
 from mfcd.options import StudyOptions
 from mfcd.posterior import Posterior
 from mfcd.study import views
+from mfcd.study.changes import find_changes
 from mfcd.study.fits import Fits
 from mfcd.study.laboratory import Laboratory
 from mfcd.study.ledger import Entry, Ledger, Request, ask_record, data_record, tell_record
-from mfcd.study.results import find_changes, load_results, read_results
+from mfcd.study.results import load_results, read_results
 from mfcd.study.store import Store, refuse_existing
 from mfcd.study.uncertainty import uncertainty
 from mfcd.tables import Layout, Table, read_table
@@ -76,9 +78,14 @@ class Study:
         first = data_record(samples)
         self._ledger.replay([first])
         self._fits.fit(self._ledger)
-        settings = {"variables": layout.variables, "options": checked.model_dump(mode="json")}
+        settings = {
+            "variables": layout.variables,
+            "unused": layout.unused,
+            "options": checked.model_dump(mode="json"),
+        }
         self._store = Store.create(path, _KIND, settings, [first])
-        self._fits.keep(self._ledger, self._store, planned=True)
+        with suppress(OSError):  # the study exists now, with or without its cache
+            self._fits.keep(self._ledger, self._store, planned=True)
 
     def _set_up(
         self, layout: Layout, options: StudyOptions, strategy: str | design.Strategy
@@ -94,7 +101,7 @@ class Study:
         ledger = self._synced()
         return (
             f"<Study of {len(self._layout.variables)} variables: "
-            f"{len(ledger.entries)} experiments, {len(ledger.pending)} pending, {ledger.spent:g} spent>"
+            f"{ledger.spent:g} spent, {len(ledger.pending)} pending>"
         )
 
     def ask(
@@ -251,7 +258,7 @@ def load(path: str | PathLike[str], *, strategy: str | design.Strategy | None = 
     store = Store.open(path, _KIND)
     options = StudyOptions.check(store.settings["options"])
     study = Study.__new__(Study)
-    layout = Layout(store.settings["variables"], options)
+    layout = Layout(store.settings["variables"], options, store.settings["unused"])
     study._set_up(layout, options, options.strategy if strategy is None else strategy)
     study._store = store
     study._synced()

@@ -1,8 +1,9 @@
 """Tables in and out: users' files, their cells and labels, and the arrays that they become."""
 
-from mfcd.tables.cells import to_numbers, to_text
+from mfcd.tables.cells import to_text
 from mfcd.tables.files import Table, read_frame
 from mfcd.tables.layout import Layout, Samples, read_table
+from mfcd.tables.numerals import to_numbers
 from mfcd.tables.writing import as_csv, write_table
 
 __all__ = [

@@ -64,9 +64,9 @@ def _read_file(path: Path, only: Collection[str] | None, labels: Collection[str]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
+        near = error.object[max(error.start - 15, 0) : error.end + 15].decode(errors="replace")
         raise InputError(
-            f"{path} is not UTF-8 text (see line {line}); save it as 'CSV UTF-8' or as .xlsx"
+            f"{path} is not UTF-8 text (near {near!r}); save it as 'CSV UTF-8' or as .xlsx"
         ) from None
     except (OSError, pa.ArrowException, csv.Error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
@@ -134,6 +134,14 @@ def _from_anndata(data: Any, only: Collection[str] | None, labels: Collection[st
     if data.X is None:
         raise InputError("the AnnData has no matrix X")
     annotations = _select(data.obs, labels)
+    for name, column in data.obs.select_dtypes(exclude="number").items():
+        if text(name) not in annotations and column.isin(names).any():
+            warnings.warn(
+                f"obs[{name!r}] holds names of variables; if it says which were set, pass "
+                f"columns={{'intervention': {name!r}}}",
+                MfcdWarning,
+                stacklevel=2,
+            )
     frame = pd.concat([_select(data[:, chosen].to_df(), None), annotations], axis=1)
     frame.attrs["header"] = names + annotations.attrs["header"]
     return frame

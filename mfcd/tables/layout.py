@@ -1,4 +1,4 @@
-"""Which columns are variables and which are labels, and the samples that a table holds."""
+"""From a table's variables and labels to checked samples."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -10,17 +10,17 @@ import pandas as pd
 from mfcd.dataset import Dataset
 from mfcd.errors import InputError, MfcdWarning, position, unknown
 from mfcd.fidelity import declared_noise
-from mfcd.options import LABELS, FitOptions
-from mfcd.tables.cells import MISSING, fold, place, text, to_numbers, to_text
+from mfcd.options import FitOptions
+from mfcd.tables.cells import MISSING, fold, place, text, to_text
+from mfcd.tables.columns import find_label, find_variables, label_columns, without_counter
 from mfcd.tables.files import Table, read_frame
 from mfcd.tables.labels import Names, parse_targets, write_targets
 from mfcd.tables.limits import check_shape
+from mfcd.tables.numerals import to_numbers
 
-# Only plans have these, so in a table without `id` they are free to be variables.
-_PLAN_ONLY = ("settles", "status")
 _TEXT_ADVICE = (
-    ". If it labels batches of samples, name it with --batch (`batch=` in Python); "
-    "otherwise remove it, or list the `variables` to use"
+    ". If it labels batches, name it with --batch; if it says what was set, call it "
+    "'intervention'; else leave it out with --ignore (in Python: batch=, ignore=)"
 )
 
 
@@ -49,18 +49,21 @@ class Samples:
 class Layout:
     """How the tables of one fit or study are to be read."""
 
-    def __init__(self, variables: Sequence[str], options: FitOptions) -> None:
+    def __init__(
+        self, variables: Sequence[str], options: FitOptions, unused: Iterable[str] = ()
+    ) -> None:
         self.variables = tuple(variables)
+        self.unused = tuple(unused)  # the first table's other columns
         self.options = options
         self.fidelities = options.instruments()
-        self.columns = _label_columns(options, variables)
+        self.columns = label_columns(options, variables)
         self.log = self._mask("log", options.log)
         self.always_soft = self._mask("soft", options.soft)
         self.measured = ~np.isinf([declared_noise(each, variables) for each in self.fidelities])
 
     def label(self, frame: pd.DataFrame, role: str) -> pd.Series:
         """The frame's label column for this role; blank if it has none."""
-        name = _find_label(frame, self.columns.get(role), self.variables)
+        name = find_label(frame, self.columns.get(role), self.variables)
         return pd.Series(np.nan, frame.index, name=role) if name is None else frame[name]
 
     def numbers(self, frame: pd.DataFrame, role: str) -> np.ndarray:
@@ -127,9 +130,11 @@ class Layout:
         unread = ~self.measured[levels] & ~hard & ~np.isnan(values)
         if unread.any():
             row, at = np.argwhere(unread)[0]
-            _warn(
+            warnings.warn(
                 f"left out {unread.sum()} cells that their fidelity does not measure, such as "
-                f"{self.variables[at]!r} in {place(frame, row)}"
+                f"{self.variables[at]!r} in {place(frame, row)}",
+                MfcdWarning,
+                stacklevel=4,
             )
             values = np.where(unread, np.nan, values)
         nonpositive = np.argwhere((values <= 0) & self.log)
@@ -181,82 +186,23 @@ def read_table(
     table: Table, options: FitOptions, intervened: object = None
 ) -> tuple[Layout, Samples]:
     """Read the first table of a fit or study, which settles what its variables are."""
-    wanted = None if options.variables is None else list(map(text, options.variables))
-    columns = _label_columns(options, wanted or ())
+    wanted = options.variables and list(map(text, options.variables))
+    columns = label_columns(options, wanted or ())
     frame = read_frame(table, wanted, columns.values())
-    if "batch" in columns and _find_label(frame, columns["batch"], ()) is None:
-        raise unknown("batch column", columns["batch"], frame.attrs["header"])
-    variables = _find_variables(frame, columns) if wanted is None else _pick(frame, wanted)
+    variables = find_variables(frame, columns, wanted, options.ignore)
     check_shape(len(frame), len(variables))
     if not len(frame):
         raise InputError("the table has no rows of measurements")
     values = to_numbers(frame[variables], _TEXT_ADVICE)
     if wanted is None:
-        variables, values = _without_counter(variables, values)
+        variables, values = without_counter(variables, values)
     if len(variables) < 2:
-        raise InputError(
-            f"a causal graph needs at least 2 variables, and the table has {variables}"
-        )
+        raise InputError(f"a graph needs at least 2 variables, and the table has {variables}")
 
-    layout = Layout(variables, options)
-    return layout, layout.samples(
-        frame, values, layout.targets(frame, intervened), layout.levels(frame)
-    )
-
-
-def _label_columns(options: FitOptions, variables: Sequence[str]) -> dict[str, str]:
-    """The name of the column for each role."""
-    columns = {role: text(options.columns.get(role, role)) for role in LABELS}
-    for role in _PLAN_ONLY:
-        if columns[role] in map(fold, [*variables, options.batch or ""]):
-            columns[role] = f"experiment_{role}"
-    if len(set(columns.values())) < len(columns):
-        raise InputError(f"columns: two labels have the same name in {columns}")
-    if options.batch is not None:
-        columns["batch"] = text(options.batch)
-    for role, name in columns.items():
-        if name in variables:
-            fix = "" if role == "batch" else f"; rename the label with {_renaming(role)}"
-            raise InputError(f"{name!r} is the {role} column, so it cannot be a variable{fix}")
-    return columns
-
-
-def _find_label(frame: pd.DataFrame, name: str | None, variables: Sequence[str]) -> str | None:
-    if name is None or name in frame.columns:
-        return name
-    found = [each for each in frame.columns if fold(each) == fold(name) and each not in variables]
-    return found[0] if found else None
-
-
-def _find_variables(frame: pd.DataFrame, columns: dict[str, str]) -> list[str]:
-    labels = {role: _find_label(frame, name, ()) for role, name in columns.items()}
-    if labels["id"] is None or labels["intervention"] is None:  # not a plan
-        labels = {role: name for role, name in labels.items() if role not in _PLAN_ONLY}
-        for role in ("value", "cost", "information"):
-            if labels[role] is not None and (role != "value" or labels["intervention"] is None):
-                _warn(
-                    f"column {labels[role]!r} is read as a plan's label, not as a variable; "
-                    f"to use it as one, rename the label with {_renaming(role)}"
-                )
-    return [name for name in frame.columns if name not in labels.values()]
-
-
-def _pick(frame: pd.DataFrame, wanted: list[str]) -> list[str]:
-    """The wanted variables, in the table's order."""
-    for name in wanted:
-        if name not in frame.columns:
-            raise unknown("column in variables:", name, frame.attrs["header"])
-    return [name for name in frame.columns if name in wanted]
-
-
-def _without_counter(variables: list[str], values: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Leave out an index that was saved under a name of its own."""
-    if len(values) < 5:
-        return variables, values
-    counts = np.isin(values[0], (0, 1)) & (np.diff(values, axis=0) == 1).all(axis=0)
-    for name in np.compress(counts, variables).tolist():
-        _warn(f"left out column {name!r}, which counts the rows; list it in `variables` to keep it")
-    return np.compress(~counts, variables).tolist(), values[:, ~counts]
+    unused = set(frame.attrs["header"]) - set(variables)
+    layout = Layout(variables, options, sorted(unused))
+    targets, levels = layout.targets(frame, intervened), layout.levels(frame)
+    return layout, layout.samples(frame, values, targets, levels)
 
 
 def _check_mask(intervened: object, variables: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:
@@ -272,11 +218,3 @@ def _check_mask(intervened: object, variables: Sequence[str], shape: tuple[int, 
             f"0 or False elsewhere; its shape is {mask.shape}"
         )
     return mask.astype(bool)
-
-
-def _renaming(role: str) -> str:
-    return f'the option `columns`: {role} = "plan_{role}"'
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, MfcdWarning, stacklevel=4)

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,6 @@ from mfcd.tables.cells import FORMULA_START
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _SQLITE = b"SQLite format 3\0"
-_FORMULA = re.compile(f"'*[{re.escape(FORMULA_START)}]")
 
 
 def as_csv(frame: pd.DataFrame, separator: str = ",") -> str:
@@ -65,4 +63,4 @@ def _encode(frame: pd.DataFrame, suffix: str) -> bytes:
 
 
 def _guard(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple(FORMULA_START)) else cell

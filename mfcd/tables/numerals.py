@@ -1,0 +1,117 @@
+"""Cells as numbers. A cell that could mean two numbers is an error, never a guess."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api.types import is_complex_dtype, is_numeric_dtype
+
+from mfcd.errors import InputError
+from mfcd.tables.cells import MISSING, NUMERAL, is_number, place, text
+
+_LARGEST = 1e100  # sums of squares must stay finite
+_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+
+
+def to_numbers(frame: pd.DataFrame, advice: str = "") -> np.ndarray:
+    """The frame as float64, NaN where blank. `advice` ends the error for a column of text."""
+    values = np.full(frame.shape, np.nan, order="F")
+    written: dict[int, pa.Array] = {}
+    for at, (_, column) in enumerate(frame.items()):
+        if is_numeric_dtype(column) and not is_complex_dtype(column):
+            values[:, at] = column.to_numpy(np.float64, na_value=np.nan)
+            continue
+        if column.dtype == object:  # as from a spreadsheet: true numbers among text
+            true = column.map(lambda cell: isinstance(cell, float | int)).to_numpy(bool)
+            values[true, at] = column[true]
+            column = column.mask(true)
+        written[at] = pa.array(column.astype("string[pyarrow]")).cast(pa.large_string())
+    if written and len(frame):
+        parsed = _Numerals(frame, written).parse(advice)
+        for at, numbers in zip(written, parsed.reshape(len(written), -1), strict=True):
+            np.copyto(values[:, at], numbers, where=~np.isnan(numbers))
+    for row, at in np.argwhere(np.abs(values) > _LARGEST)[:1]:
+        raise InputError(
+            f"{_cell(frame, row, at)} is infinite or too large; leave a failed reading blank"
+        )
+    return values
+
+
+class _Numerals:
+    """All of a table's numbers that are written as text. They share one decimal mark."""
+
+    def __init__(self, frame: pd.DataFrame, columns: dict[int, pa.Array]) -> None:
+        self._frame = frame
+        self._columns = list(columns)
+        chunks = [chunk for each in columns.values() for chunk in getattr(each, "chunks", [each])]
+        self._cells = pa.chunked_array(chunks)
+
+    def parse(self, advice: str) -> np.ndarray:
+        """The numbers, column after column."""
+        try:  # the usual case, at a fraction of the cost
+            usual = pc.is_in(self._cells, pa.array(["", "NA"]))
+            return pc.if_else(usual, None, self._cells).cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            pass
+        cells = pc.utf8_trim_whitespace(pc.replace_substring(self._cells, "\N{MINUS SIGN}", "-"))
+        self._cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
+        if self._first(NUMERAL, False) >= 0:
+            self._remove_thousands_separators()
+            self._check_numerals(advice)
+        self._check_decimal_commas()
+        return pc.replace_substring(self._cells, ",", ".").cast(pa.float64()).to_numpy()
+
+    def _remove_thousands_separators(self) -> None:
+        """1,234 is taken for 1234 only beside a number such as 1,234.5 or 1,234,567."""
+        for separator, mark in ((_SPACES, ".,"), (",", "."), (".", ",")):
+            grouped = f"^[+-]?[1-9][0-9]{{0,2}}([{separator}][0-9]{{3}})+([{mark}][0-9]+)?$"
+            found = pc.match_substring_regex(self._cells, grouped)
+            could_be_decimal = pc.match_substring_regex(self._cells.filter(found), NUMERAL)
+            if not pc.all(could_be_decimal, min_count=0).as_py():
+                plain = pc.replace_substring_regex(self._cells, f"[{separator}]", "")
+                self._cells = pc.if_else(found, plain, self._cells)
+
+    def _check_numerals(self, advice: str) -> None:
+        first = self._first(NUMERAL, False)
+        if first < 0:
+            return
+        column, row = divmod(first, len(self._frame))
+        name, where = self._frame.columns[self._columns[column]], place(self._frame, row)
+        found = f"{self._cells[first].as_py()!r:.60}"
+        if not self._frame.iloc[:, self._columns[column]].head(100).map(text).map(is_number).any():
+            raise InputError(
+                f"column {name!r} holds text, such as {found} in {where}, "
+                f"where numbers are expected{advice}"
+            )
+        raise InputError(
+            f"{where}, column {name!r}: {found} is not a number; "
+            "write numbers without units or remarks, and leave a missing one blank"
+        )
+
+    def _check_decimal_commas(self) -> None:
+        comma = self._first(",")
+        if comma < 0:
+            return
+        if (point := self._first(r"\.")) >= 0:
+            raise InputError(
+                f"{self._describe(comma)} has a comma, but {self._describe(point)} has a point; "
+                "use one decimal mark, and no thousands separators"
+            )
+        certain = r"^[+-]?(0?|[0-9]{4,}),|,([0-9]{0,2}|[0-9]{4,})$|,.*[eE]"
+        if self._frame.attrs.get("separator") != ";" and self._first(certain) < 0:
+            raise InputError(
+                f"{self._describe(comma)} could have a decimal comma or a thousands separator; "
+                "write it with a decimal point, or without the separator"
+            )
+
+    def _first(self, pattern: str, matches: bool = True) -> int:
+        """The position of the first cell that matches, or does not; -1 if there is none."""
+        return pc.index(pc.match_substring_regex(self._cells, pattern), matches).as_py()
+
+    def _describe(self, position: int) -> str:
+        column, row = divmod(position, len(self._frame))
+        return _cell(self._frame, row, self._columns[column])
+
+
+def _cell(frame: pd.DataFrame, row: int, at: int) -> str:
+    return f"{text(frame.iat[row, at])!r} ({place(frame, row)}, column {frame.columns[at]!r})"
