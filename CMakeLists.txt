@@ -14,3 +14,4 @@ target_include_directories(_native PRIVATE csrc)
 target_link_libraries(_native PRIVATE Threads::Threads)
 
 include(csrc/sampler/sources.cmake)
+include(csrc/cpu/sources.cmake)

@@ -2,7 +2,11 @@
 #include <pybind11/pybind11.h>
 
 namespace mfcd {
+void bind_cpu(pybind11::module_ module);
 void bind_sampler(pybind11::module_ module);
 }  // namespace mfcd
 
-PYBIND11_MODULE(_native, module) { mfcd::bind_sampler(module.def_submodule("sampler")); }
+PYBIND11_MODULE(_native, module) {
+  mfcd::bind_cpu(module.def_submodule("cpu"));
+  mfcd::bind_sampler(module.def_submodule("sampler"));
+}

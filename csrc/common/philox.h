@@ -16,12 +16,12 @@ constexpr int kPhiloxRounds = 10;
 // The stream of one outcome (`repeat`) of the experiment at position `slot` in a batch.
 MFCD_HD uint32_t noise_stream(uint32_t slot, uint32_t repeat) { return slot << 16 | repeat; }
 
-struct Noise {
-  float structural, reading;  // independent standard normals
+struct Uniforms {
+  float first, second;  // independent, strictly between 0 and 1
 };
 
-MFCD_HD Noise draw_noise(uint64_t seed, uint32_t stream, uint32_t particle, uint32_t sample,
-                         uint32_t variable) {
+MFCD_HD Uniforms draw_uniforms(uint64_t seed, uint32_t stream, uint32_t particle, uint32_t sample,
+                               uint32_t variable) {
   uint32_t c0 = sample, c1 = particle, c2 = variable, c3 = stream;
   uint32_t key0 = uint32_t(seed), key1 = uint32_t(seed >> 32);
   for (int round = 0; round < kPhiloxRounds; ++round) {
@@ -33,9 +33,19 @@ MFCD_HD Noise draw_noise(uint64_t seed, uint32_t stream, uint32_t particle, uint
     key0 += kPhiloxKeyStep0;
     key1 += kPhiloxKeyStep1;
   }
-  // 23 bits and a half are exact in float32, and never 0 or 1.
-  const float radius = sqrtf(-2.0f * logf((float(c0 >> 9) + 0.5f) * 0x1p-23f));
-  const float angle = 6.2831853071795865f * ((float(c1 >> 9) + 0.5f) * 0x1p-23f);
+  // 23 bits and a half are exact in float32.
+  return {(float(int32_t(c0 >> 9)) + 0.5f) * 0x1p-23f, (float(int32_t(c1 >> 9)) + 0.5f) * 0x1p-23f};
+}
+
+struct Noise {
+  float structural, reading;  // independent standard normals
+};
+
+MFCD_HD Noise draw_noise(uint64_t seed, uint32_t stream, uint32_t particle, uint32_t sample,
+                         uint32_t variable) {
+  const Uniforms uniforms = draw_uniforms(seed, stream, particle, sample, variable);
+  const float radius = sqrtf(-2.0f * logf(uniforms.first));
+  const float angle = 6.2831853071795865f * uniforms.second;
   return {radius * cosf(angle), radius * sinf(angle)};
 }
 

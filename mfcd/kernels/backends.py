@@ -15,7 +15,7 @@ from mfcd.errors import unknown
 
 MAX_SAMPLES = 2**31 - 1
 MAX_SEED = 2**64 - 1
-_MODULES = {"cpu": "reference", "torch": "reference"}
+_MODULES = {"cpu": "cpu", "torch": "reference"}
 
 
 def choose(name: str) -> ModuleType:

@@ -45,7 +45,7 @@ class Layout:
     reading_std: np.ndarray  # (M, d) float32
     group_size: int
 
-    @property
+    @cached_property
     def probes(self) -> np.ndarray:
         return noise.probes(self.index.shape[2])
 

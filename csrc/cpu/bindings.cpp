@@ -1,0 +1,117 @@
+// mfcd._native.cpu. Its caller, mfcd/kernels/cpu.py, passes only validated, contiguous arrays.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <string>
+
+#include "cpu/driver.h"
+#include "cpu/level.h"
+
+namespace mfcd {
+namespace {
+
+namespace py = pybind11;
+using namespace cpu;
+
+// The owner keeps the array alive for the length of the call.
+template <class T>
+const T* field(py::handle owner, const char* name) {
+  const py::array array = owner.attr(name);
+  if (array.itemsize() != sizeof(T) || !(array.flags() & py::array::c_style)) {
+    throw py::type_error(std::string(name) + " is not laid out as the kernels expect");
+  }
+  return static_cast<const T*>(array.data());
+}
+
+Layout read_layout(py::handle layout) {
+  const py::array index = layout.attr("index");
+  return {int32_t(index.shape(0)),
+          int32_t(index.shape(1)),
+          int32_t(index.shape(2)),
+          layout.attr("group_size").cast<int32_t>(),
+          field<Family>(layout, "families"),
+          field<int32_t>(layout, "parents"),
+          field<float>(layout, "numbers"),
+          field<int32_t>(layout, "index"),
+          field<int32_t>(layout, "order"),
+          field<double>(layout, "weights"),
+          field<float>(layout, "reading_std"),
+          field<float>(layout, "probes")};
+}
+
+using Levels = std::map<int32_t, const Level*>;
+
+std::vector<Experiment> read_designs(py::handle designs, const Levels& levels) {
+  const int32_t width = py::array(designs.attr("targets")).shape(1);
+  const int32_t* targets = field<int32_t>(designs, "targets");
+  const float* values = field<float>(designs, "values");
+  const int32_t* level = field<int32_t>(designs, "level");
+  std::vector<Experiment> experiments(py::len(designs));
+  for (size_t i = 0; i < experiments.size(); ++i) {
+    experiments[i] = {&levels.at(level[i])->program(),
+                      width,
+                      targets + i * width,
+                      values + i * width,
+                      nullptr,
+                      nullptr};
+  }
+  return experiments;
+}
+
+const Kernels& kernels_named(const std::string& name) {
+  for (const Kernels* kernels : supported_kernels()) {
+    if (name == kernels->name) return *kernels;
+  }
+  throw py::value_error("this CPU does not run " + name);
+}
+
+}  // namespace
+
+void bind_cpu(py::module_ module) {
+  module.def("instruction_sets", [] {
+    std::vector<std::string> names;
+    for (const Kernels* kernels : supported_kernels()) names.push_back(kernels->name);
+    return names;
+  });
+
+  module.def("multiply_add", [](const std::string& instructions, int64_t rounds) {
+    return kernels_named(instructions).multiply_add(rounds);
+  });
+
+  py::class_<Level>(module, "Level")
+      .def(py::init([](py::handle layout, int level, bool share, int threads) {
+        return std::make_unique<Level>(read_layout(layout), level, share, threads);
+      }));
+
+  module.def("log_likelihood", [](const std::string& instructions, int threads, const Level& level,
+                                  py::array_t<float, py::array::c_style> x,
+                                  py::array_t<bool, py::array::c_style> intervened) {
+    py::array_t<float> result({py::ssize_t{level.program().particles}, x.shape(0)});
+    log_likelihood({kernels_named(instructions), threads}, level.program(), x.data(),
+                   intervened.data(), x.shape(0), result.mutable_data());
+    return result;
+  });
+
+  module.def("simulate", [](const std::string& instructions, int threads, const Levels& levels,
+                            py::handle layout, py::handle designs, int32_t samples, uint64_t seed) {
+    const Layout arrays = read_layout(layout);
+    py::array_t<float> result(std::vector<py::ssize_t>{
+        py::ssize_t(py::len(designs)), arrays.particles, samples, arrays.variables});
+    simulate({kernels_named(instructions), threads}, read_designs(designs, levels), {samples, seed},
+             result.mutable_data());
+    return result;
+  });
+
+  module.def("information", [](const std::string& instructions, int threads, const Levels& levels,
+                               py::handle layout, py::handle designs, py::handle given,
+                               int32_t samples, uint64_t seed, int32_t repeats) {
+    py::array_t<double> result(py::len(designs));
+    const int64_t multiply_adds = information(
+        {kernels_named(instructions), threads}, read_layout(layout), read_designs(designs, levels),
+        read_designs(given, levels), {samples, seed}, repeats, result.mutable_data());
+    return std::pair(result, multiply_adds);
+  });
+}
+
+}  // namespace mfcd

@@ -1,0 +1,84 @@
+"""Random models for the kernels' tests."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from mfcd import _native
+from mfcd.kernels import Particles
+from mfcd.scaling import Scaling
+
+
+def graphs(random, count, d):
+    """(count, d, d) acyclic graphs with up to 2 edges per variable, each in its own order."""
+    rank = random.permuted(np.tile(np.arange(d), (count, 1)), axis=1)
+    return (random.random((count, d, d)) < min(0.8, 4 / d)) & (rank[:, :, None] < rank[:, None])
+
+
+def linear_arrays(count, d, seed=0, strength=0.3):
+    random = np.random.default_rng(seed)
+    return {
+        "weights": graphs(random, count, d) * random.normal(0, strength, (count, d, d)),
+        "noise_std": random.uniform(0.9, 1.1, (count, d)),
+        "bias": random.normal(0, strength, (count, d)),
+    }
+
+
+def mlp_arrays(count, d, seed=0, strength=0.3, hidden=3):
+    random = np.random.default_rng(seed)
+    return {
+        "adjacency": graphs(random, count, d),
+        "w1": random.normal(0, 0.6, (count, d, d, hidden)),
+        "b1": random.normal(0, 0.6, (count, d, hidden)),
+        "w2": random.normal(0, strength, (count, d, hidden)),
+        "b2": random.normal(0, strength, (count, d)),
+        "noise_std": random.uniform(0.9, 1.1, (count, d)),
+    }
+
+
+def identity(d):
+    return Scaling.affine(np.zeros(d), np.ones(d))
+
+
+def basis(count, d, seed=0, levels=1, choices=4, **options):
+    """Like a posterior: each variable has a few families of mixed form, some far commoner."""
+    random = np.random.default_rng(seed)
+    order = random.permutation(d)
+    parents = [
+        random.permutation(order[:rank])[: random.integers(4)]
+        for rank in np.argsort(order).repeat(choices)
+    ]
+    k = np.array([len(each) for each in parents])
+    hidden = random.choice([0, 0, 1, 4], len(k))
+    spread = [np.tril(random.normal(0, 0.1, (n, n))) * random.integers(2) for n in 1 + k + hidden]
+    choice = np.minimum(random.geometric(random.uniform(0.5, 1, d), (levels, count, d)), choices)
+    return Particles._basis(
+        k,
+        np.concatenate(parents),
+        hidden,
+        random.normal(0, 0.6, (hidden * (1 + k)).sum()),
+        random.normal(0, 0.2, (1 + k + hidden).sum()),
+        random.uniform(0.9, 1.1, len(k)),
+        np.concatenate([each.ravel() for each in spread]),
+        np.arange(d) * choices + choice - 1,
+        identity(d),
+        **options,
+    )
+
+
+@pytest.fixture(scope="session")
+def make():
+    return SimpleNamespace(
+        linear_arrays=linear_arrays,
+        mlp_arrays=mlp_arrays,
+        linear=lambda *size, **options: Particles.linear(**linear_arrays(*size, **options)),
+        mlp=lambda *size, **options: Particles.mlp(**mlp_arrays(*size, **options)),
+        basis=basis,
+        identity=identity,
+    )
+
+
+@pytest.fixture(params=_native.cpu.instruction_sets())
+def instruction_set(request, monkeypatch):
+    monkeypatch.setenv("MFCD_INSTRUCTION_SET", request.param)
