@@ -134,16 +134,23 @@ def read_config(path: str | PathLike[str] | None) -> dict[str, Any]:
     """The options in a TOML file, checked, as keyword arguments of `Study`."""
     if path is None:
         return {}
+    given = read_toml(path)
     try:
-        given = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         StudyOptions.check(given).instruments()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return given
+
+
+def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text, as TOML must be; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, InputError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: {error}") from None
-    return given
 
 
 def _explain(error: ValidationError) -> str:

@@ -17,12 +17,15 @@ from mfcd.cli.output import err, show_error, show_warning
 from mfcd.errors import InputError, MfcdWarning
 
 COMMANDS = [
+    "demo",
     "fit",
     "init",
     "ask",
     "tell",
     "status",
     "cancel",
+    "simulate",
+    "sweep",
 ]
 
 app = typer.Typer(

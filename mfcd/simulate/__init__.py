@@ -1,6 +1,7 @@
 """Simulated systems with a known graph, and how well a study recovers it."""
 
 from mfcd.simulate.dream import load_network
+from mfcd.simulate.loop import run
 from mfcd.simulate.metrics import auprc, calibration, calibration_error, expected_shd, mae, rmse
 from mfcd.simulate.models import random_model
 from mfcd.simulate.oracles import paper_fidelities
@@ -15,4 +16,5 @@ __all__ = [
     "paper_fidelities",
     "random_model",
     "rmse",
+    "run",
 ]

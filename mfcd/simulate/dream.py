@@ -66,6 +66,9 @@ class GeneNetwork(System):
             warnings.warn(message, MfcdWarning, stacklevel=2)
         return pd.Series(state[0, :, 0], self.variables)
 
+    def is_soft(self, variable: str, value: float | str) -> bool:
+        return all(share > 0 for share in self._settings({variable: value}).values())
+
     def _setting(self, index: int, value: float | str) -> float:
         """The share of the gene's transcription that the experiment leaves."""
         wild = self._wild[0, index, 0]

@@ -1,6 +1,7 @@
 """Random additive-noise models on Erdős–Rényi and scale-free graphs."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from mfcd.errors import InputError, position
 from mfcd.simulate.checks import not_negative, positive, whole
 from mfcd.simulate.oracles import System
+from mfcd.tables.limits import MAX_VARIABLES
 
 MLP_WIDTH = 5
 WEIGHT_RANGE = (0.5, 2.0)  # of a linear weight's size: no edge is too weak to find
@@ -49,15 +51,23 @@ def random_model(
     """
     position("graph", graph, list(GRAPHS))
     position("mechanism", mechanism, list(MECHANISMS))
+    if whole("nodes", nodes, 2) > MAX_VARIABLES:
+        raise InputError(f"nodes must be at most {MAX_VARIABLES}, not {nodes}")
     # The extra word keeps these draws apart from those of `sample` with the same seed.
     random = np.random.default_rng([whole("seed", seed, 0), 1])
-    ordered = GRAPHS[graph](
-        whole("nodes", nodes, 2), not_negative("edges_per_variable", edges_per_variable), random
-    )
+    ordered = GRAPHS[graph](nodes, not_negative("edges_per_variable", edges_per_variable), random)
     shuffle = random.permutation(nodes)
     adjacency = ordered[np.ix_(shuffle, shuffle)]
     mechanisms = [MECHANISMS[mechanism](parents, random) for parents in adjacency.sum(axis=0)]
     return AdditiveModel(adjacency, mechanisms, positive("noise_std", noise_std))
+
+
+def network_file(graph: str, folder: Path) -> Path:
+    """The file that a `graph` other than a random family names."""
+    file = folder / Path(graph).expanduser()
+    if not file.is_file():
+        raise InputError(f"graph must be 'er', 'sf' or a network file, and there is no {file}")
+    return file
 
 
 def _erdos_renyi(nodes: int, density: float, random: np.random.Generator) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from mfcd.errors import InputError, position
-from mfcd.fidelity import Fidelity, declared_noise
+from mfcd.fidelity import DEFAULT_FIDELITIES, Fidelity, declared_noise
 from mfcd.simulate.checks import finite, whole
 
 # Table 5 of Zhang et al. (2023): costs, then reading noise. It lists setting 1 again as setting 4.
@@ -30,8 +30,30 @@ def paper_fidelities(setting: int = 1) -> list[Fidelity]:
     return [Fidelity(name, cost, noise_std) for name, cost, noise_std in rows]
 
 
+def instruments(oracles: Any) -> list[Fidelity]:
+    """The fidelities that the option `oracles` of a command or a sweep file stands for."""
+    if oracles == "exact":
+        return list(DEFAULT_FIDELITIES)
+    if isinstance(oracles, int):
+        return paper_fidelities(oracles)
+    match oracles:
+        case {"cost": [*cost], "noise_std": [*noise], **rest} if (
+            len(cost) == len(noise) > 0 and not rest
+        ):
+            pairs = enumerate(zip(cost, noise, strict=True), 1)
+            return [Fidelity(f"level {level}", *pair) for level, pair in pairs]
+    raise InputError(
+        "oracles must be 1 to 6, 'exact', or two lists of one length such as "
+        f"{{cost = [1, 10], noise_std = [0.1, 0]}}, not {oracles!r}"
+    )
+
+
 class Oracle(Protocol):
-    """Anything that answers experiments with n rows and a column per variable."""
+    """Anything that answers experiments with n rows and a column per variable.
+
+    It may also have `adjacency` (the true graph), `doses` (per variable, the only values that it
+    can be set to) and `is_soft(variable, value)`.
+    """
 
     def sample(
         self, n: int, *, intervention: Mapping[str, float], fidelity: Fidelity, seed: int
@@ -63,9 +85,15 @@ class System(ABC):
         values = self._draw(whole("the number of samples", n, 1), settings, random)
         if fidelity is not None:
             std = np.array(declared_noise(fidelity, self.variables))
-            std[list(settings)] = 0  # the experimenter knows what was set
+            for name, value in (intervention or {}).items():
+                if not self.is_soft(name, value):
+                    std[self.variables.index(name)] = 0  # the experimenter knows what was set
             values += np.nan_to_num(std, posinf=np.nan) * random.standard_normal(values.shape)
         return pd.DataFrame(values, columns=self.variables)
+
+    def is_soft(self, variable: str, value: float | str) -> bool:
+        """Whether the variable keeps its parents under this intervention."""
+        return False
 
     def _settings(self, intervention: Mapping[str, float | str] | None) -> dict[int, float]:
         located = {
@@ -75,3 +103,16 @@ class System(ABC):
 
     def _setting(self, index: int, value: float | str) -> float:
         return finite(f"the value of {self.variables[index]!r}", value)
+
+
+def ask_oracle(
+    oracle: Oracle, n: int, intervention: dict[str, float], fidelity: Fidelity, *stream: int
+) -> pd.DataFrame:
+    """The oracle's checked answer. Each `stream` of whole numbers has noise of its own."""
+    seed = int(np.random.SeedSequence(stream).generate_state(1)[0])
+    rows = oracle.sample(n, intervention=dict(intervention), fidelity=fidelity, seed=seed)
+    if not isinstance(rows, pd.DataFrame) or len(rows) != n:
+        found = f"{len(rows)} rows" if isinstance(rows, pd.DataFrame) else type(rows).__name__
+        raise InputError(f"the oracle's sample() must return a DataFrame of {n} rows, not {found}")
+    rows = rows.rename(columns=str)
+    return rows.assign(**{name: value for name, value in intervention.items() if name not in rows})

@@ -41,6 +41,13 @@ def write_file(path: str | os.PathLike[str], content: bytes) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {path}: {error.strerror}") from None
+
+
 def check_suffix(path: Path) -> str:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot write {path}: its name must end in {' or '.join(SUFFIXES)}")

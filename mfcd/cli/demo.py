@@ -1,0 +1,49 @@
+"""`mfcd demo`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mfcd.cli.output import count, hint, out
+from mfcd.cli.progress import spending
+from mfcd.cli.simulate import Budget, Nodes, Seed
+
+
+def demo(
+    output: Annotated[
+        Path, Option(metavar="FOLDER", help="Where the picture and the report go.")
+    ] = Path("mfcd-demo"),
+    nodes: Nodes = 20,
+    budget: Budget = 60,
+    seed: Seed = 0,
+) -> None:
+    """Run a whole study on a simulated system, and write a picture and a report of it."""
+    from mfcd.report import write_report
+    from mfcd.simulate import random_model, run
+    from mfcd.simulate.demo import picture
+    from mfcd.tables.writing import make_folder
+
+    system = random_model(nodes, seed=seed)
+    make_folder(output)
+    edges = count(system.adjacency.sum(), "edge")
+    out.print(
+        f"A hidden linear system has {nodes} variables and {edges}. We get 1,000 observations of "
+        "it,\nand can buy experiments at three fidelities that cost 2, 8 and 32.\n"
+    )
+    with spending("Planned experiments", budget) as on_round:
+        planned = run(system, budget=budget, seed=seed, on_round=on_round)
+    with spending("Random experiments ", budget) as on_round:
+        random = run(system, budget=budget, seed=seed, on_round=on_round, strategy="random")
+    picture(system, planned, random).savefig(output / "demo.png", dpi=130)
+    write_report(
+        planned.study, output / "report.html", errors=planned.history, truth=system.adjacency
+    )
+
+    out.print("\nExpected number of wrong edges (SHD)", style="bold")
+    out.print(f"{planned.history['expected_shd'][0]:7.1f}  from the observations alone")
+    for kind, result in {"random": random, "planned": planned}.items():
+        shd, made, spent = (result.metrics[key] for key in ("expected_shd", "experiments", "spent"))
+        out.print(f"{shd:7.1f}  after {count(int(made), f'{kind} experiment')}, at cost {spent:g}")
+    out.print(f"\nPicture: {output / 'demo.png'}\nReport:  {output / 'report.html'}")
+    hint("Start a study of your own with", "init", "STUDY", "--data", "DATA.csv")

@@ -1,0 +1,138 @@
+"""One closed loop: a study asks, an oracle answers, until the budget is spent."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mfcd.errors import InputError, MfcdWarning
+from mfcd.fidelity import Fidelity
+from mfcd.simulate.checks import not_negative, positive, whole
+from mfcd.simulate.oracles import Oracle, ask_oracle, paper_fidelities
+from mfcd.simulate.scoring import score_graph, score_predictions
+from mfcd.study import Study
+
+REACH = 3  # a variable can be set within this many observed standard deviations of its mean
+
+# Separate streams of noise. What one strategy asks for cannot change what another one is given.
+OBSERVATIONS, EXPERIMENTS, HELD_OUT = range(3)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The finished `study`, its final `metrics`, and a row of `history` for each fit."""
+
+    study: Study
+    metrics: dict[str, float]
+    history: pd.DataFrame
+
+
+def run(
+    oracle: Oracle,
+    *,
+    budget: float = 40,
+    batch_budget: float | None = None,
+    fidelities: Sequence[Fidelity] | None = None,
+    observations: int = 1000,
+    samples: int = 1,
+    seed: int = 0,
+    on_round: Callable[[dict[str, float]], object] | None = None,
+    **options: Any,
+) -> Result:
+    """Observe the real system, then spend `budget` on experiments of `samples` rows each.
+
+    A round is one experiment or, with `batch_budget`, one of `budget / batch_budget` batches.
+    `fidelities` are the paper's unless given. `on_round` gets each row of the history as it is
+    made, and the other `options` go to `Study`. Errors are scored if the oracle has an `adjacency`.
+    """
+    started = time.perf_counter()
+    if isinstance(oracle, type) or not callable(getattr(oracle, "sample", None)):
+        raise InputError(f"an oracle must be an object with a method sample(), not {oracle!r}")
+    not_negative("budget", budget)
+    if batch_budget is not None:
+        batches = math.ceil(budget / positive("batch_budget", batch_budget))
+    fidelities = paper_fidelities() if fidelities is None else fidelities
+    if not fidelities or not all(isinstance(each, Fidelity) for each in fidelities):
+        raise InputError(f"fidelities must be a list of mfcd.Fidelity, not {fidelities!r}")
+    whole("observations", observations, 2)
+    table = ask_oracle(
+        oracle, observations, {}, fidelities[-1], whole("seed", seed, 0), OBSERVATIONS
+    )
+    truth = _truth(oracle, table.columns)
+    if "bounds" not in options:
+        doses = options.setdefault("doses", getattr(oracle, "doses", {}))
+        options["bounds"] = _reach(
+            table.drop(columns=[*doses, *options.get("fixed", ())], errors="ignore")
+        )
+    study = Study(table, fidelities=fidelities, samples=samples, seed=seed, **options)
+
+    history: list[dict[str, float]] = []
+    experiments = 0
+    while True:
+        scores = {} if truth is None else score_graph(study.posterior, truth)
+        history.append({"cost": float(study.spent), "experiments": experiments} | scores)
+        if on_round:
+            on_round(history[-1])
+        left = max(budget - study.spent, 0)
+        # Whether the next experiment is worth its cost is no question here: the budget is given.
+        with warnings.catch_warnings(action="ignore", category=MfcdWarning):
+            if batch_budget is None:
+                plan = study.ask(budget=left, n=1)
+            else:
+                plan = study.ask(min(left, batch_budget) if len(history) <= batches else 0)
+        if plan.empty:
+            break
+        study.tell(_answer(oracle, plan, fidelities, samples, seed, experiments))
+        experiments += plan["id"].nunique()
+
+    metrics = {"spent": float(study.spent), "experiments": experiments}
+    if truth is not None:
+        predictions = score_predictions(study.posterior, study._space, oracle, seed, HELD_OUT)
+        metrics = {"edges": int(truth.to_numpy().sum())} | metrics | scores | predictions
+    metrics["seconds"] = time.perf_counter() - started
+    return Result(study, metrics, pd.DataFrame(history))
+
+
+def _truth(oracle: Oracle, names: pd.Index) -> pd.DataFrame | None:
+    adjacency = getattr(oracle, "adjacency", None)
+    if adjacency is None:
+        return None
+    if isinstance(adjacency, pd.DataFrame):
+        return adjacency.rename(index=str, columns=str) != 0
+    if np.shape(adjacency) != (len(names), len(names)):
+        raise InputError(
+            f"the oracle's adjacency has shape {np.shape(adjacency)}, but there are "
+            f"{len(names)} variables"
+        )
+    return pd.DataFrame(adjacency, names, names) != 0
+
+
+def _reach(table: pd.DataFrame) -> dict[str, tuple[float, float]]:
+    mean, std = table.mean(numeric_only=True), table.std(numeric_only=True)
+    low, high = mean - REACH * std, mean + REACH * std
+    return {name: (low[name], high[name]) for name in std.index[std > 0]}
+
+
+def _answer(
+    oracle: Oracle,
+    plan: pd.DataFrame,
+    fidelities: Sequence[Fidelity],
+    samples: int,
+    seed: int,
+    done: int,
+) -> pd.DataFrame:
+    """The plan's results, labelled as a laboratory would label them."""
+    by_name = {each.name: each for each in fidelities}
+    is_soft = getattr(oracle, "is_soft", lambda variable, value: False)
+    answers = []
+    for number, (_, asked) in enumerate(plan.drop_duplicates("id").iterrows(), done):
+        name, value, fidelity = asked["intervention"], asked["value"], by_name[asked["fidelity"]]
+        rows = ask_oracle(oracle, samples, {name: value}, fidelity, seed, EXPERIMENTS, number)
+        label = f"{name} (soft)" if is_soft(name, value) else name
+        answers.append(rows.assign(id=asked["id"], intervention=label, fidelity=fidelity.name))
+    return pd.concat(answers, ignore_index=True)

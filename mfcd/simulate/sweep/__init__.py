@@ -1,0 +1,1 @@
+"""A grid of simulated studies, run in parallel. Internal: users reach it through `mfcd sweep`."""

@@ -1,0 +1,133 @@
+"""Carry out runs on local processes or on a Dask cluster. Each yields a record as a run ends."""
+
+import multiprocessing
+import os
+import signal
+import warnings
+from collections import deque
+from collections.abc import Generator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, cast
+
+from mfcd.errors import InputError, MfcdWarning
+from mfcd.simulate import loop
+from mfcd.simulate.scoring import score_empty_graph
+from mfcd.simulate.sweep.spec import Run
+from mfcd.threads import thread_count
+
+CONNECT_SECONDS = 10
+
+Record = dict[str, Any]  # plain JSON: `metrics`, `history` and `warnings`, or else `error`
+
+
+def execute(run: Run) -> Record:
+    """The outcome of one run. A failure is an outcome too."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=MfcdWarning):
+            return _outcome(run)
+    except Exception as error:
+        return _failure(error)
+
+
+def _outcome(run: Run) -> Record:
+    work, system = run.work, run.system()
+    if work["method"] == "empty":
+        metrics = score_empty_graph(system)
+        return {"metrics": metrics, "history": [{"cost": 0.0} | metrics]}
+    import torch
+
+    torch.set_num_threads(1)  # its sums round differently with each number of threads
+    result = loop.run(
+        system,
+        fidelities=run.fidelities(),
+        batch_budget=work["budget"] if work["mode"] == "batch" and work["budget"] else None,
+        method_options=work["options"],
+        **{key: work[key] for key in ("budget", "observations", "samples", "seed")},
+        **{key: work[key] for key in ("method", "strategy", "about")},
+    )
+    return {
+        "metrics": result.metrics,
+        "history": result.history.to_dict("records"),
+        "warnings": " ".join(result.study.posterior.diagnostics.warnings),
+    }
+
+
+def _failure(error: BaseException) -> Record:
+    return {"error": f"{type(error).__name__}: {error}"}
+
+
+def run_locally(runs: list[Run], workers: int) -> Generator[tuple[Run, Record], None, None]:
+    """Each process holds one run at a time, so a process that dies takes only that run with it."""
+    waiting, workers = deque(runs), min(workers, len(runs))
+    processes: dict[Connection, BaseProcess] = {}
+    idle: list[Connection] = []
+    busy: dict[Connection, Run] = {}
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < workers:
+                pipe = idle.pop() if idle else _start(processes, workers)
+                busy[pipe] = waiting.popleft()
+                with suppress(ConnectionError):  # a dead process shows when its pipe is read
+                    pipe.send(busy[pipe])
+            for pipe in cast(list[Connection], wait(list(busy))):
+                try:
+                    record = pipe.recv()
+                    idle.append(pipe)
+                except (EOFError, ConnectionError):
+                    processes[pipe].join()
+                    record = {"error": f"the worker died with exit code {processes[pipe].exitcode}"}
+                yield busy.pop(pipe), record
+    finally:
+        for process in processes.values():
+            process.kill()
+            process.join()
+
+
+def _start(processes: dict[Connection, BaseProcess], workers: int) -> Connection:
+    # Numerical libraries read these as they load, before any code of ours runs in the child.
+    for library in ("OMP", "OPENBLAS", "MKL"):
+        os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    ours, theirs = context.Pipe()
+    processes[ours] = context.Process(
+        target=_serve, args=(theirs, max(1, thread_count() // workers))
+    )
+    processes[ours].start()
+    theirs.close()
+    return ours
+
+
+def _serve(pipe: Connection, threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    os.environ["MFCD_NUM_THREADS"] = str(threads)
+    with suppress(EOFError, ConnectionError):  # the parent has gone
+        while True:
+            pipe.send(execute(pipe.recv()))
+
+
+def run_on_dask(runs: list[Run], address: str) -> Generator[tuple[Run, Record], None, None]:
+    """The scheduler gives a lost worker's runs to another. Only this process writes results."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: pip install 'mfcd[dask]'") from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        futures = {
+            client.submit(execute, run, pure=False, priority=-order): run
+            for order, run in enumerate(runs)
+        }
+        for future in as_completed(futures, loop=client.loop):
+            if future.cancelled():
+                raise InputError(f"lost the scheduler at {address}; run again to resume")
+            try:
+                record = future.result()
+            except Exception as error:  # such as a run that killed worker after worker
+                record = _failure(error)
+            yield futures.pop(future), record
+            future.release()
