@@ -89,7 +89,8 @@ class Run:
 def read_spec(path: Path, seeds: int | None = None) -> list[Run]:
     """Every distinct run, checked. All runs of one seed come before those of the next, so that an
     unfinished sweep is already a fair comparison."""
-    shared = read_toml(path)
+    if not (shared := read_toml(path)):
+        raise InputError(f"{path} sets nothing; a sweep needs at least one key, such as seeds")
     grids = shared.pop("grid", [{}])
     if not isinstance(grids, list) or not grids or not all(isinstance(g, dict) for g in grids):
         raise InputError(f"{path}: write each grid as a [[grid]] table")

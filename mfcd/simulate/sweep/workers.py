@@ -17,7 +17,7 @@ from mfcd.simulate.scoring import score_empty_graph
 from mfcd.simulate.sweep.spec import Run
 from mfcd.threads import thread_count
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 30  # a scheduler may have been started just before
 
 Record = dict[str, Any]  # plain JSON: `metrics`, `history` and `warnings`, or else `error`
 
