@@ -1,0 +1,71 @@
+"""How long to search for modes and to sample around them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mfcd._native import sampler
+from mfcd.posterior.collapsed.model import Graph, Model, graph_of
+from mfcd.profiling import stage
+from mfcd.threads import thread_count
+
+NETWORK_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Draws:
+    edges: np.ndarray  # rows (draw, cause, effect), chain after chain
+    scores: np.ndarray  # (chains, draws per chain)
+
+
+class Explorer:
+    """Runs searches and chains. Their lengths depend on the problem, never on the clock."""
+
+    def __init__(self, seed: int, chains: int, effort: float) -> None:
+        self.chains = chains
+        self._effort = effort
+        self._random = np.random.default_rng(seed)
+
+    def seed(self) -> int:
+        return int(self._random.integers(2**63))
+
+    def search(self, model: Model, starts: list[Graph], share: float = 1) -> list[sampler.Mode]:
+        """A mode from each start, best first. An empty start means a fresh one."""
+        d = len(model.log_odds)
+        kicks = min(4 * d, 120) if model.nonlinear else min(8 * d, 200 + 2 * d)
+        kicks = round(kicks * share * self._effort)
+        modes = model.scorer.search(starts, kicks, self.seed(), thread_count())
+        return sorted(modes, key=lambda mode: -mode.score)
+
+    def best(self, model: Model, modes: list[sampler.Mode]) -> Graph:
+        """The best graph that the modes' parts make, moved on if readings change the score."""
+        if not model.reading_cost:
+            return list(model.scorer.recombine(modes[0].graph, [mode.graph for mode in modes[1:]]))
+        draws = self.sample(model, modes[:2], share=0.1)
+        return graph_of(draws.edges, int(draws.scores.argmax()), len(model.log_odds))
+
+    def refine(self, model: Model, graph: Graph) -> tuple[Model, Graph]:
+        """Alternate between fitting networks around the best graph and searching with them."""
+        children = list(range(len(graph)))
+        for _ in range(NETWORK_ROUNDS):
+            model = model.with_networks(graph, children, self.seed())
+            before, graph = graph, self.best(model, self.search(model, [graph] * 2, share=0.15))
+            changed = [v for v in range(len(graph)) if graph[v] != before[v]]
+            children = sorted({u for v in changed for u in (v, *graph[v])})
+            if not children:
+                break
+        return model, graph
+
+    def sample(self, model: Model, modes: list[sampler.Mode], share: float = 1) -> Draws:
+        """A chain from each mode."""
+        d = len(model.log_odds)
+        # A sweep visits every variable, and each visit weighs d parents and perhaps every reading.
+        work = d * (d + 20 + 6 * model.reading_cost) * (4 if model.nonlinear else 1)
+        sweeps = np.clip(8e5 / work, 150, 1000 if d > 6 else 2000) * share * self._effort
+        draws = int(np.clip(sweeps, 10, 1000 if d <= 6 else 250))
+        spacing = max(round(sweeps / draws), 1)
+        with stage("sample"):
+            edges, scores = model.scorer.sample(
+                modes, max(draws * spacing // 5, 10), draws, spacing, self.seed(), thread_count()
+            )
+        return Draws(edges, scores.reshape(len(modes), draws))

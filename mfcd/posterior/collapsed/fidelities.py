@@ -1,0 +1,171 @@
+"""Learning what each fidelity is worth, by maximising the evidence under the best graph so far."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mfcd.fidelity import declared_noise
+from mfcd.posterior.collapsed.columns import typical_cells
+from mfcd.posterior.collapsed.explore import Explorer
+from mfcd.posterior.collapsed.model import Cascade, Graph, Model
+from mfcd.posterior.collapsed.samples import Samples
+
+# The values tried, on the scale of standardised variables. The first of each says that the fidelity
+# is faithful in that respect, and any other must beat it by FAITHFUL nats.
+GRIDS = {
+    "departure": (0, 0.004, 0.012, 0.035, 0.1, 0.25, 0.6),
+    "offset": (0, 0.02, 0.1, 0.4, 1.5, 6),
+    "noise_ratio": (1, 0.01, 0.1, 0.4, 2, 5, 20),
+    "reading_std": (0, 0.015, 0.04, 0.1, 0.2, 0.4, 0.8, 1.6, 4),
+}
+FAITHFUL = 3.0
+LOOSE = 8.0  # nats by which a mechanism must be better off on its own
+UNRELATED = 6.0  # the same for a whole fidelity, with its own graph
+UNTRIED_STD = 0.1  # the reading noise assumed of a fidelity until it has data
+PRIOR_READINGS = 10  # the weight, in samples, of a fidelity's common noise on each variable's
+
+
+def declared(samples: Samples) -> np.ndarray:
+    """(M, d) declared reading noise on the model's scale: NaN if undeclared, inf if unmeasured."""
+    data = samples.whole
+    noise = np.array([declared_noise(each, data.variables) for each in data.fidelities])
+    noise[-1] = np.where(np.isnan(noise[-1]), 0, noise[-1])
+    return noise * model_units(samples)
+
+
+def model_units(samples: Samples) -> np.ndarray:
+    """(d,) the typical length, on the model's scale, of one of a variable's own (log) units."""
+    values = samples.data.values
+    cells = typical_cells(samples.data)
+    slope = samples.scaling.slope(np.where(cells, values, 1)) * np.where(
+        samples.data.log, values, 1
+    )
+    slope = np.sqrt((slope**2).sum(axis=0, where=cells) / np.maximum(cells.sum(axis=0), 1))
+    return np.where(slope > 0, slope, 1)
+
+
+def first_guess(samples: Samples) -> Cascade:
+    """Every fidelity nearly faithful."""
+    noise = declared(samples)
+    tried = np.bincount(samples.data.level, minlength=len(noise)) > 0
+    slack = np.append(np.where(tried[:-1], GRIDS["departure"][2], 0), 0)
+    noise = np.nan_to_num(noise, nan=UNTRIED_STD, posinf=0)
+    return Cascade(slack, slack, np.ones(len(noise)), noise, np.zeros(noise.shape, bool))
+
+
+def affordable(model: Model) -> Model:
+    """The model without reading noise at the levels that have too much data to treat it exactly.
+    There it counts as structural noise."""
+    cascade = model.cascade
+    for level in np.flatnonzero(cascade.reading_std.any(axis=1)):
+        if not model.samples.can_treat_exactly(level, model.nonlinear):
+            cascade = cascade.at(level, reading_std=0)
+    return model if cascade is model.cascade else replace(model, cascade=cascade)
+
+
+def learnable(model: Model) -> list[int]:
+    """The levels that have data, and higher levels' data to be compared with. Highest first."""
+    return np.unique(model.samples.data.level)[-2::-1].tolist()
+
+
+def learn(model: Model, graph: Graph) -> Model:
+    """The model with the cascade that best explains the data under `graph`."""
+    trial = model.for_graph(graph)
+    for level in learnable(model):
+        unknown = np.isnan(declared(model.samples)[level])
+        unknown &= model.samples.can_treat_exactly(level, model.nonlinear)
+        for _ in range(2):
+            before = trial
+            if unknown.any():
+                trial = _learn_reading_noise(trial, graph, level, unknown)
+            trial = _find_loose(trial, graph, level)
+            for name in ("offset", "departure", "noise_ratio"):
+                trial = _best(
+                    trial, graph, [trial.cascade.at(level, **{name: v}) for v in GRIDS[name]]
+                )
+            if not differs(trial, before):
+                break
+    return replace(model, cascade=trial.cascade) if differs(trial, model) else model
+
+
+def differs(one: Model, other: Model) -> bool:
+    mine, theirs = vars(one.cascade), vars(other.cascade)
+    return not all(np.allclose(mine[name], theirs[name], rtol=0.05) for name in mine)
+
+
+def unrelated_level(model: Model, graph: Graph, explorer: Explorer) -> int | None:
+    """A level whose data are better explained by a graph of their own, if there is one."""
+    samples, cascade = model.samples, model.cascade
+    for level in learnable(model)[::-1]:
+        own = samples.rows & (samples.whole.level == level)
+        suspect = cascade.departure[level] >= 0.1 or cascade.loose[level].any()
+        suspect |= cascade.noise_ratio[level] >= 5 or cascade.reading_std[level].mean() >= 0.4
+        if not suspect or own.sum() < 6:
+            continue
+        apart = 0.0
+        for rows in (own, samples.rows & ~own):
+            part = replace(model.on_rows(rows), networks=())
+            if rows is own:
+                part = replace(part, cascade=_alone(cascade, level, samples))
+            apart += _evidence(part, explorer.best(part, explorer.search(part, [[], graph], 0.2)))
+        together = replace(model, networks=())
+        if apart > _evidence(together, graph) + UNRELATED:
+            return level
+    return None
+
+
+def _alone(cascade: Cascade, level: int, samples: Samples) -> Cascade:
+    """The cascade for one level's data by themselves, with nothing learned from the others."""
+    noise = np.nan_to_num(declared(samples)[level], posinf=0) * cascade.reading_std[level].any()
+    return cascade.at(level, departure=0, offset=0, noise_ratio=1, loose=False, reading_std=noise)
+
+
+def _evidence(model: Model, graph: Graph) -> float:
+    """The score, made comparable between sets of rows: each family's prior is trained on two
+    samples, and their likelihood is put back."""
+    variances = model.residuals(graph)[1]
+    return model.score(graph) - float(np.log(2 * np.pi * np.e * variances).sum())
+
+
+def _best(model: Model, graph: Graph, cascades: list[Cascade]) -> Model:
+    models = [replace(model, cascade=cascade) for cascade in cascades]
+    scores = np.array([each.score(graph) for each in models])
+    scores[0] += FAITHFUL
+    return models[int(np.nanargmax(scores))]
+
+
+def _find_loose(model: Model, graph: Graph, level: int) -> Model:
+    """Set apart the mechanisms that no common departure suits, and pick that of the rest."""
+
+    def scores(**values: object) -> np.ndarray:
+        return replace(model, cascade=model.cascade.at(level, **values)).family_scores(graph)
+
+    apart = scores(loose=True) - LOOSE
+    linked = np.array([scores(loose=False, departure=each) for each in GRIDS["departure"]])
+    best = int(np.maximum(linked, apart).sum(axis=1).argmax())
+    cascade = model.cascade.at(
+        level, loose=apart > linked[best], departure=GRIDS["departure"][best]
+    )
+    return replace(model, cascade=cascade)
+
+
+def _learn_reading_noise(model: Model, graph: Graph, level: int, unknown: np.ndarray) -> Model:
+    """One noise for all `unknown` variables, then MacKay's fixed point for each one's own."""
+
+    def with_noise(std: float | np.ndarray) -> Cascade:
+        return model.cascade.at(
+            level, reading_std=np.where(unknown, std, model.cascade.reading_std[level])
+        )
+
+    model = _best(model, graph, [with_noise(std) for std in GRIDS["reading_std"]])
+    for _ in range(6 if model.cascade.reading_std[level, unknown].any() else 0):
+        squares, determined = (sums[level] for sums in model.scorer.assess(graph)[2:])
+        current = model.cascade.reading_std[level, unknown]
+        # The pull is on logarithms, since noise in common units differs widely once standardised.
+        own = np.log((squares + 1e-12) / np.maximum(determined, 1e-9))
+        common = 2 * np.log(current).mean()
+        weight = np.maximum(determined, 0) / (np.maximum(determined, 0) + PRIOR_READINGS)
+        model = replace(
+            model, cascade=with_noise(np.exp((weight * own + (1 - weight) * common) / 2))
+        )
+    return model

@@ -1,0 +1,159 @@
+"""The fitted collapsed cascade: its particles, its account of the fidelities, its stored form."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mfcd.dataset import Dataset
+from mfcd.posterior.base import About, Diagnostics, Posterior, State
+from mfcd.posterior.collapsed import fidelities
+from mfcd.posterior.collapsed.model import Cascade, Graph, Model, Network, graph_of
+from mfcd.posterior.collapsed.samples import Samples
+from mfcd.posterior.knowledge import Knowledge
+from mfcd.profiling import stage
+from mfcd.scaling import Scaling
+from mfcd.threads import thread_count
+
+if TYPE_CHECKING:
+    from mfcd.kernels import Particles
+
+GROUP_SIZE = 4  # draws of the lower fidelities' mechanisms for each draw of the real system's
+
+
+class CollapsedPosterior(Posterior):
+    def __init__(
+        self,
+        model: Model,
+        trusted: np.ndarray,
+        edges: np.ndarray,
+        diagnostics: Diagnostics,
+        best: Graph,
+    ) -> None:
+        super().__init__(
+            model.samples.whole, model.samples.scaling, edges.astype(np.intp), diagnostics
+        )
+        self._model = model
+        self._trust = trusted
+        self._best = best
+
+    def _trusted(self) -> np.ndarray:
+        return self._trust
+
+    def fidelities(self) -> pd.DataFrame:
+        """What each fidelity is worth: one row for each, indexed by name.
+
+        `noise_std` is the mean reading noise, declared or learned, in the variables' own units.
+        `offset` and `departure` say how far its intercepts and slopes typically are from those of
+        the next fidelity up, for standardised variables, and `departed_edges` is the share of edges
+        that lead into mechanisms unlike the real system's. What has no data to go by is NaN.
+        """
+        table, cascade = super().fidelities(), self._model.cascade
+        known = np.append(table["rows"].to_numpy()[:-1] > 0, True)
+        measured = ~np.isinf(fidelities.declared(self._model.samples))
+        noise = cascade.reading_std / fidelities.model_units(self._model.samples)
+        learned = np.where(known, noise.mean(axis=1, where=measured), np.nan)
+        parents = np.array([len(each) for each in self._best])
+        departed = np.where(self._trust, cascade.loose @ parents / max(parents.sum(), 1), 1)
+        return table.assign(
+            noise_std=table["noise_std"].fillna(pd.Series(learned, table.index)),
+            offset=np.where(known, cascade.offset, np.nan),
+            departure=np.where(known, cascade.departure, np.nan),
+            departed_edges=np.where(known, departed, np.nan),
+        )
+
+    def _particles(self, count: int, about: About, seed: int, all_levels: bool) -> Particles:
+        from mfcd.kernels import Particles
+
+        cascade = self._model.cascade
+        lowest = 0 if all_levels else len(cascade.offset) - 1
+        uncertain = cascade.departure[lowest:].any() or cascade.offset[lowest:].any()
+        uncertain |= cascade.loose[lowest:].any()
+        group_size = 0 if about == "graph" else GROUP_SIZE if uncertain else 1
+        with stage("sample"):
+            draws = self._choose(max(count // max(group_size, 1), 1), seed)
+            weights = None
+            if about == "graph":
+                draws, weights = self._distinct(draws)
+            arrays = self._model.scorer.particles(
+                self._edges_of(draws), len(draws), lowest, group_size, seed % 2**64, thread_count()
+            )
+        unmeasured = np.isinf(fidelities.declared(self._model.samples))
+        return Particles._basis(
+            **arrays,
+            scaling=self._scaling,
+            reading_std=np.where(unmeasured, np.inf, cascade.reading_std) if all_levels else None,
+            weights=weights,
+            group_size=max(group_size, 1),
+        )
+
+    def _distinct(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One of the draws for each graph among them, and the share that are that graph."""
+        d = len(self.variables)
+        code = np.random.default_rng(0).integers(2**63, size=(d, d), dtype=np.uint64)
+        digest = np.zeros(self._draws, np.uint64)
+        np.add.at(digest, self._edges[:, 0], code[self._edges[:, 1], self._edges[:, 2]])
+        _, first, counts = np.unique(digest[draws], return_index=True, return_counts=True)
+        return draws[first], counts / len(draws)
+
+    def _edges_of(self, draws: np.ndarray) -> np.ndarray:
+        """The edges of some draws, numbered anew."""
+        bounds = np.searchsorted(self._edges[:, 0], np.arange(self._draws + 1))
+        sizes = np.diff(bounds)[draws]
+        starts = np.repeat(bounds[draws] - (np.cumsum(sizes) - sizes), sizes)
+        edges = self._edges[starts + np.arange(sizes.sum())]
+        edges[:, 0] = np.repeat(np.arange(len(draws)), sizes)
+        return edges
+
+    def _state(self) -> State:
+        model = self._model
+        best = [(0, cause, effect) for effect, causes in enumerate(self._best) for cause in causes]
+        shapes = [(child, *units.shape) for child, _, units in model.networks]
+        return {
+            **vars(model.cascade),
+            "knots": self._scaling.knots,
+            "images": self._scaling.images,
+            "rows": model.samples.rows,
+            "log_odds": model.log_odds,
+            "nonlinear": np.array(model.nonlinear),
+            "temperature": np.array(model.temperature),
+            "network_shapes": np.array(shapes, np.int32).reshape(-1, 3),
+            "network_parents": np.array(
+                [u for _, some, _ in model.networks for u in some], np.int32
+            ),
+            "network_units": np.concatenate([[], *(units.ravel() for *_, units in model.networks)]),
+            "trusted": self._trust,
+            "edges": self._edges.astype(np.int32),
+            "best_edges": np.array(best, np.int32).reshape(-1, 3),
+            "figure_names": np.array(list(self.diagnostics.figures), str),
+            "figures": np.array(list(self.diagnostics.figures.values()), float),
+            "warnings": np.array(self.diagnostics.warnings, str),
+        }
+
+
+def restore(data: Dataset, knowledge: Knowledge, state: State) -> CollapsedPosterior:
+    model = Model(
+        Samples(data, Scaling(data.log, state["knots"], state["images"]), state["rows"]),
+        state["log_odds"],
+        Cascade(*(state[field.name] for field in fields(Cascade))),
+        bool(state["nonlinear"]),
+        float(state["temperature"]),
+        networks_from(state),
+    )
+    figures = dict(zip(state["figure_names"].tolist(), state["figures"].tolist(), strict=True))
+    diagnostics = Diagnostics(figures, tuple(state["warnings"].tolist()))
+    best = graph_of(state["best_edges"], 0, len(data.variables))
+    return CollapsedPosterior(model, state["trusted"], state["edges"], diagnostics, best)
+
+
+def networks_from(state: State) -> tuple[Network, ...]:
+    children, heights, widths = state["network_shapes"].T
+    parents = np.split(state["network_parents"], np.cumsum(widths - 1))
+    units = np.split(state["network_units"], np.cumsum(heights * widths))
+    return tuple(
+        (int(child), parents[i].tolist(), units[i].reshape(heights[i], -1))
+        for i, child in enumerate(children)
+    )
