@@ -49,25 +49,26 @@ def infer(
     reading_std = inputs.reading_std(data, scaling)
     blocks = arrange(data, scaling, reading_std, model.mechanisms, options.device)
     psi = train(working, blocks, psi.to(options.device), steps, seed)
-    psi, elbo = psi.cpu(), score(working, blocks, psi, seed).cpu()
-    if not elbo.max().isfinite():
+    psi, scores = psi.cpu(), score(working, blocks, psi, seed).cpu()
+    if not scores.max().isfinite():
         raise InputError(
             "method 'licence' found no finite ELBO: look for extreme values in the data"
         )
-    edges, repair_rate = draw_graphs(model, psi, elbo, seed)
+    edges, repair_rate = draw_graphs(model, psi, scores, seed)
     state = {
         "options": _encode(options),
         "knots": scaling.knots,
         "images": scaling.images,
         "cold_rows": cold_rows,
         "psi": psi.numpy(),
-        "elbo": elbo.numpy(),
+        "scores": scores.numpy(),
         "edges": edges,
         "repair_rate": np.array(repair_rate),
     }
-    for note in notes:
+    posterior = LicencePosterior(data, model, state, notes)
+    for note in posterior.diagnostics.warnings:
         warnings.warn(note, MfcdWarning, stacklevel=2)
-    return LicencePosterior(data, model, state, notes)
+    return posterior
 
 
 def restore(data: Dataset, knowledge: Knowledge, state: State) -> LicencePosterior:

@@ -98,7 +98,7 @@ class MLP(Mechanisms):
         w1, b1, w2 = theta["w1"], theta["b1"], theta["w2"]
         w1.copy_(0.5 * noise.normal(*w1.shape))
         b1[..., 2:, :] = 0.5 * noise.normal(*b1[..., 2:, :].shape)
-        for unit, sign in zip(range(w1.shape[-2]), (1, -1), strict=False):
+        for unit, sign in enumerate((1, -1)):
             w1[..., unit, :], w2[..., unit, :] = sign * weights, sign
 
     def particles(self, theta: Parts, graphs: Tensor, weights: Tensor) -> Particles:

@@ -48,6 +48,8 @@ class Options:
             value = getattr(self, name)
             if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
                 raise InputError(f"{name} must be a number, zero or more, not {value!r}")
+        if self.width < 2:
+            raise InputError("width must be at least 2")
         if self.link_std == 0:
             raise InputError("link_std must be above zero")
         if not isinstance(self.cascade, bool):

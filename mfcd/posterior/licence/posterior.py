@@ -16,17 +16,18 @@ from mfcd.posterior.licence.noise import Noise
 from mfcd.scaling import Scaling
 
 DRAWS = 1000  # graphs behind the edge probabilities
+MOST_REPAIRED = 0.5  # beyond this share, the repair shapes the result more than the fit does
 CHUNK = 2**22  # numbers drawn at once
 GROUP_SIZE = 4  # L, the models drawn under each one of the real system
 
 
-def draw_graphs(model: Model, psi: Tensor, elbo: Tensor, seed: int) -> tuple[np.ndarray, float]:
+def draw_graphs(model: Model, psi: Tensor, scores: Tensor, seed: int) -> tuple[np.ndarray, float]:
     """A row (draw, cause, effect) per edge of the real system's graphs, and the share repaired."""
     noise = Noise(seed, purpose=5)
     size = model.mechanisms.graph_size
     prior = Prior(*(part[-1:, :size] for part in model.prior))
     graphs, repaired = [], []
-    for restart, count in _shares(elbo, DRAWS, size, noise):
+    for restart, count in _shares(scores, DRAWS, size, noise):
         phi = Chain(prior, psi[restart, :, -1:, :size]).draw(noise.normal(count, 1, size))
         drawn, cyclic = model.graphs.acyclic(model.mechanisms.logits(phi[:, 0]), noise)
         graphs.append(drawn)
@@ -35,17 +36,19 @@ def draw_graphs(model: Model, psi: Tensor, elbo: Tensor, seed: int) -> tuple[np.
 
 
 class LicencePosterior(Posterior):
-    """The restarts' chains, each with a weight proportional to exp(ELBO)."""
+    """The restarts' chains, each with a weight proportional to exp(score)."""
 
     def __init__(self, data: Dataset, model: Model, state: State, notes: list[str]) -> None:
         self._model, self._saved = model, state
-        self._psi, self._elbo = torch.tensor(state["psi"]), torch.tensor(state["elbo"])
+        self._psi, self._scores = torch.tensor(state["psi"]), torch.tensor(state["scores"])
         figures = {
             "draws": DRAWS,
-            "elbo": float(self._elbo.max()),
-            "effective_restarts": float(1 / self._elbo.softmax(0).square().sum()),
+            "effective_restarts": float(1 / self._scores.softmax(0).square().sum()),
             "repair_rate": float(state["repair_rate"]),
         }
+        if figures["repair_rate"] > MOST_REPAIRED:
+            share = f"{figures['repair_rate']:.0%}"
+            notes = [*notes, f"{share} of the sampled graphs had cycles cut: raise beta or steps"]
         scaling = Scaling(data.log, state["knots"], state["images"])
         edges = state["edges"].astype(np.intp)
         super().__init__(data, scaling, edges, Diagnostics(figures, tuple(notes)))
@@ -57,7 +60,7 @@ class LicencePosterior(Posterior):
         model, noise = self._model, Noise(seed, purpose=6)
         levels = list(range(model.levels)) if all_levels else [model.levels - 1]
         size = GROUP_SIZE if about == "graph" or len(levels) > 1 else 1
-        parts = _shares(self._elbo, max(count // size, 1), size * model.prior.std.numel(), noise)
+        parts = _shares(self._scores, max(count // size, 1), size * model.prior.std.numel(), noise)
         drawn = [self._groups(restart, groups, size, about, noise) for restart, groups in parts]
         phi, graphs = (torch.cat(part) for part in zip(*drawn, strict=True))
         weights = torch.ones(len(phi))
@@ -92,9 +95,9 @@ class LicencePosterior(Posterior):
         return phi, graphs
 
 
-def _shares(elbo: Tensor, total: int, numbers: int, noise: Noise) -> Iterator[tuple[int, int]]:
+def _shares(scores: Tensor, total: int, numbers: int, noise: Noise) -> Iterator[tuple[int, int]]:
     """Pairs (restart, count) that divide `total` draws by weight, in pieces that bound memory."""
-    bounds = elbo.double().softmax(0).cumsum(0)[:-1]
+    bounds = scores.double().softmax(0).cumsum(0)[:-1]
     owners = torch.bucketize((torch.arange(total) + noise.uniform().double()) / total, bounds)
     piece = max(CHUNK // numbers, 1)
     for restart, count in enumerate(owners.bincount().tolist()):

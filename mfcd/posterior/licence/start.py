@@ -22,6 +22,8 @@ RIDGE = 1e-4  # on the Gram matrices' diagonals: keeps them invertible with fewe
 # Logits of a parent, of any other earlier variable, and of a later one. The ELBO decides the middle.
 PRESENT, OPEN, AGAINST = 6.0, 0.0, -10.0
 GRAPH_STD = 0.1  # of S and T under q
+ORDERS_PER_RESTART = 8  # the best distinct graphs become the restarts
+ORDER_WORK = 20_000  # over d², a cap on the spare orders tried
 
 
 class Guess(NamedTuple):
@@ -103,15 +105,24 @@ def _ordered(
     quiet = free.all(axis=1)
     calm = table[quiet] if quiet.sum() > max(2 * d, n / 10) else table
     precision = np.linalg.inv(calm.T @ calm + RIDGE * np.eye(table.shape[1]))[:d, :d]
-    guesses = []
-    for _ in range(count):
+    found, seen = [], set()
+    for _ in range(max(count, min(ORDERS_PER_RESTART * count, ORDER_WORK // d**2))):
         rank = _eliminate(precision, len(calm), knowledge, random)
         allowed = (rank[:, None] < rank) & ~knowledge.forbidden
         parents, weights, variance = _regress(grams, rows, allowed, knowledge.required)
         logits = np.where(parents, PRESENT, np.where(allowed, OPEN, AGAINST))
         bias = np.einsum("jbi,ij->bj", offsets, np.eye(d) - weights)
-        guesses.append(Guess(logits, weights, bias, 0.5 * np.log(variance)[None]))
-    return guesses
+        loss = rows @ np.log(variance) + _price(rows) @ parents.sum(axis=0)
+        guess = Guess(logits, weights, bias, 0.5 * np.log(variance)[None])
+        # Repeats come last and unsorted, so that they still differ in their orders.
+        found.append((np.inf if parents.tobytes() in seen else loss, guess))
+        seen.add(parents.tobytes())
+    return [guess for _, guess in sorted(found, key=lambda pair: pair[0])[:count]]
+
+
+def _price(rows: np.ndarray) -> np.ndarray:
+    """Of a parent, in twice the log-likelihood: a little above that of BIC, as many are tried."""
+    return 1.5 * np.log(rows + 1)
 
 
 def _eliminate(
@@ -150,7 +161,7 @@ def _regress(
     swept = grams.copy()
     child = np.arange(len(grams))
     chosen = np.zeros_like(allowed)  # [child, parent]
-    price = 1.5 * np.log(rows + 1)[:, None]  # of a parent, in twice the log-likelihood
+    price = _price(rows)[:, None]
     while True:
         cross, pivot = swept[child, child], np.einsum("jii->ji", swept)
         squares = cross[child, child][:, None]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from mfcd.posterior.licence.chain import Chain, Prior
 from mfcd.posterior.licence.likelihood import Block, subsample
 from mfcd.posterior.licence.model import Model, Sample
 from mfcd.posterior.licence.noise import Noise
@@ -45,12 +46,17 @@ def train(model: Model, blocks: list[Block], psi: Tensor, steps: int, seed: int)
 
 
 def score(model: Model, blocks: list[Block], psi: Tensor, seed: int) -> Tensor:
-    """Each restart's ELBO, as a median over draws: the rare draw that lacks a strong edge loses
-    thousands of nats, and would decide a mean by chance."""
+    """Each restart's log weight: its ELBO, as a median over draws because their tails are long.
+
+    The KL of S and T is left out. It differs by some ten nats between restarts that hold the same
+    graph, which is more than a wrong edge costs.
+    """
     noise = Noise(seed, 4, psi.device)
     samples = _samples(blocks, SCORE_ROWS, noise)
     draws = torch.stack([model.elbo(psi, samples, noise) for _ in range(SCORE_DRAWS)])
-    return draws.nan_to_num(-torch.inf).median(0).values
+    size = model.mechanisms.graph_size
+    embedding = Chain(Prior(*(part[:, :size] for part in model.prior)), psi[..., :size]).kl()
+    return draws.nan_to_num(-torch.inf).median(0).values + embedding
 
 
 def _samples(blocks: list[Block], times: int, noise: Noise) -> list[Sample]:
