@@ -25,6 +25,9 @@ from mfcd.fidelity import DEFAULT_FIDELITIES, Fidelity
 
 LABELS = ("id", "intervention", "value", "fidelity", "cost", "information", "settles", "status")
 
+# In TOML, a key that follows a table belongs to it.
+_MISPLACED = "; put general options above the first [table]"
+
 
 def _plain(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
@@ -53,6 +56,8 @@ class _Section(BaseModel):
             return given
         for key in given:
             if key not in cls.model_fields:
+                if cls is _FidelityOptions and key in StudyOptions.model_fields:
+                    raise InputError(f"{key!r} is not an option of a fidelity{_MISPLACED}")
                 raise unknown("option", key, cls.model_fields)
         return {key: value for key, value in given.items() if value is not None}
 
@@ -171,4 +176,8 @@ def _explain(error: ValidationError) -> str:
     if problem["type"] == "missing":
         return f"{where} is missing"
     expected = problem["msg"].removeprefix("Input ").replace("tuple", "list")
-    return f"{where}: {expected[0].lower()}{expected[1:]}, not {problem['input']!r:.80}"
+    if problem["type"].startswith("bool"):
+        expected = "should be true, false or a list of variables"
+    misplaced = any(step in StudyOptions.model_fields for step in steps[1:])
+    advice = _MISPLACED if misplaced else ""
+    return f"{where}: {expected[0].lower()}{expected[1:]}, not {problem['input']!r:.80}{advice}"

@@ -100,14 +100,14 @@ class Store:
                     f"{path} has format {version}, and mfcd {mfcd.__version__} reads format "
                     f"{FORMAT}; open it with a newer release"
                 )
+            if connection.execute("SELECT count(*) - max(position) FROM log").fetchone()[0] != 1:
+                raise store._damaged("records are missing")
             if connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise store._damaged("SQLite's integrity check failed")
-            first = store._select("position = 0")
-        if not first:
-            raise store._damaged("its settings are missing")
-        if first[0].kind != kind:
-            raise InputError(f"{path} is an mfcd {first[0].kind} file, not a {kind} file")
-        store.settings = first[0].body
+            (first,) = store._select("position = 0")
+        if first.kind != kind:
+            raise InputError(f"{path} is an mfcd {first.kind} file, not a {kind} file")
+        store.settings = first.body
         return store
 
     @contextmanager
