@@ -24,6 +24,8 @@ COMMANDS = [
     "tell",
     "status",
     "cancel",
+    "report",
+    "export",
     "simulate",
     "sweep",
 ]

@@ -14,12 +14,12 @@ from matplotlib.colors import LinearSegmentedColormap
 from mfcd.errors import InputError, position
 from mfcd.report.drawing import Arrow, Drawing, Stroke
 from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new
+from mfcd.study.uncertainty import SETTLED
 
 if TYPE_CHECKING:
     from mfcd.posterior.base import Posterior
     from mfcd.study import Study
 
-SETTLED = 0.95
 # With more edges than this, only the doubtful ones show their probability.
 MAX_LABELLED = 24
 

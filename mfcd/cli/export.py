@@ -1,0 +1,40 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mfcd.cli import parameters as given
+from mfcd.cli.output import err, working
+
+_FORMATS = (
+    "The graph as edges (the default), graphml, gml, dot or dagitty; every edge's probability as "
+    "a matrix; or the stored data or experiments."
+)
+_OUTPUT = (
+    "Where to write, instead of standard output. Its extension can stand for a graph's format. "
+    "A table may be .csv, .tsv, .xlsx or .parquet."
+)
+
+
+def export(
+    path: given.StudyFile,
+    format: Annotated[str | None, typer.Option("--format", metavar="NAME", help=_FORMATS)] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help=_OUTPUT)
+    ] = None,
+) -> None:
+    """Write the graph or the data for other programs."""
+    import mfcd
+    from mfcd.report.export import as_text, choose_format, write_export
+
+    format = choose_format(format, output)
+    study = mfcd.load(path)
+    if output:
+        with working("Exporting"):
+            write_export(study, format, output)
+        err.print(f"Wrote {output} ({format})")
+    else:
+        with working("Exporting"):
+            text = as_text(study, format)
+        sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the terminal's encoding

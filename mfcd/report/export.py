@@ -1,0 +1,81 @@
+"""A study's graph and data, in forms that other programs read."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import networkx as nx
+import pandas as pd
+
+from mfcd.errors import InputError, MfcdWarning, unknown
+from mfcd.report.graph_files import WRITERS
+from mfcd.tables.writing import SUFFIXES, as_csv, write_file, write_table
+
+if TYPE_CHECKING:
+    from mfcd.study import Study
+
+
+def edge_list(graph: nx.DiGraph) -> pd.DataFrame:
+    """The most probable edges first."""
+    edges = pd.DataFrame(graph.edges(data="probability"), None, ["source", "target", "probability"])
+    return edges.sort_values("probability", ascending=False, kind="stable")
+
+
+def _edges(study: Study) -> pd.DataFrame:
+    graph = study.posterior.graph()
+    if alone := list(map(repr, nx.isolates(graph))):
+        names = ", ".join(alone[:5]) + (f" and {len(alone) - 5} more" if alone[5:] else "")
+        message = f"an edge list omits variables with no edge ({names}); other formats keep them"
+        warnings.warn(message, MfcdWarning, stacklevel=2)
+    return edge_list(graph)
+
+
+def _matrix(study: Study) -> pd.DataFrame:
+    # No variable has an empty name, and pandas and R both take that column for row labels.
+    return study.posterior.edge_probabilities().reset_index(names="")
+
+
+TABLES: dict[str, Callable[[Study], pd.DataFrame]] = {
+    "edges": _edges,
+    "matrix": _matrix,
+    "data": lambda study: study.data,
+    "experiments": lambda study: study.experiments,
+}
+_BY_SUFFIX = {f".{name}": name for name in WRITERS} | {".gv": "dot"}
+
+
+def choose_format(format: str | None, output: Path | None) -> str:
+    """The format that was asked for, or else the one that the file's name implies."""
+    if format is not None:
+        if format.lower() not in TABLES | WRITERS:
+            error = unknown("format", format, [*TABLES, *WRITERS])
+            raise InputError(f"{error}. The formats are {', '.join([*TABLES, *WRITERS])}")
+        return format.lower()
+    if output is None or output.suffix.lower() in SUFFIXES:
+        return "edges"
+    if output.suffix.lower() not in _BY_SUFFIX:
+        raise InputError(f"the name {output} does not say which format to write; add --format")
+    return _BY_SUFFIX[output.suffix.lower()]
+
+
+def as_text(study: Study, format: str) -> str:
+    if format in TABLES:
+        return as_csv(TABLES[format](study))
+    return WRITERS[format](study.posterior.graph())
+
+
+def write_export(study: Study, format: str, path: Path) -> None:
+    if format in TABLES:
+        write_table(TABLES[format](study), path)
+    else:
+        refuse_table_name(path, f"a {format} graph")
+        write_file(path, as_text(study, format).encode())
+
+
+def refuse_table_name(path: Path, content: str) -> None:
+    """Such a name is a slip of the hand, which could replace someone's measurements."""
+    if path.suffix.lower() in SUFFIXES:
+        raise InputError(f"{path} is a name for a table, not for {content}; choose another")
