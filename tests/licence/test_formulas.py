@@ -25,7 +25,7 @@ NAMES = ("A", "B", "C")
 
 
 def forward_chain(c, d, std):
-    """The joint law of φ_1 ~ N(d_1, std_1²), φ_m ~ N(c_m φ_{m−1} + d_m, std_m²), as in the paper."""
+    """The joint law of φ_1 ~ N(d_1, std_1²), φ_m ~ N(c_m φ_{m−1} + d_m, std_m²)."""
     spread = torch.linalg.inv(torch.eye(len(d)) - torch.diag(c, -1))
     return MultivariateNormal(spread @ d, scale_tril=spread * std)
 

@@ -19,7 +19,7 @@ from mfcd.posterior.licence.noise import Noise
 from mfcd.scaling import Scaling
 
 RIDGE = 1e-4  # on the Gram matrices' diagonals: keeps them invertible with fewer rows than columns
-# Logits of a parent, of any other earlier variable, and of a later one. The ELBO decides the middle.
+# Logits of a parent, of any other earlier variable (left to the ELBO), and of a later variable.
 PRESENT, OPEN, AGAINST = 6.0, 0.0, -10.0
 GRAPH_STD = 0.1  # of S and T under q
 ORDERS_PER_RESTART = 8  # the best distinct graphs become the restarts
