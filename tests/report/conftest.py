@@ -1,6 +1,12 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 
+from mfcd import Fidelity, Study
+from mfcd.cli import main
 from mfcd.dataset import Dataset
 from mfcd.fidelity import DEFAULT_FIDELITIES
 from mfcd.posterior.base import Diagnostics, Posterior
@@ -45,3 +51,39 @@ def awkward_names():
         "温度 é&amp;",
         "</svg><b>",
     ]
+
+
+@pytest.fixture(scope="session")
+def stored_study(awkward_names, tmp_path_factory):
+    """A chain and a lone variable. One experiment is done, one has failed and one is pending."""
+    random = np.random.default_rng(0)
+    values = random.normal(size=(200, len(awkward_names))).cumsum(axis=1)
+    table = pd.DataFrame(values, columns=awkward_names).assign(alone=random.normal(size=200))
+    fidelities = [Fidelity("<i>cheap</i>", 2, 0.1), Fidelity("=real", 5)]
+    path = tmp_path_factory.mktemp("study") / "<study> & co.mfcd"
+    study = Study(table, fidelities, path=path, budget=100)
+    done, failed, _ = (study.ask(n=1) for _ in range(3))
+    row = table.iloc[0] + 0.1
+    row[done["intervention"][0]] = done["value"][0]
+    study.tell(done.assign(**row))
+    study.cancel(failed["id"], failed=True)
+    assert list(study.experiments["state"]) == ["done", "failed", "pending"]
+    _ = study.posterior  # fitted and cached, so that no later command has anything to store
+    return path
+
+
+@pytest.fixture
+def study_path(stored_study, tmp_path):
+    return Path(shutil.copy(stored_study, tmp_path))
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command, and gives its exit status, standard output and standard error."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capsys.readouterr()
+
+    return run

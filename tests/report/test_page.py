@@ -1,0 +1,180 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+
+import mfcd
+from mfcd.report import page, write_report
+
+
+class Page(HTMLParser):
+    """The tags of a page, its table rows by section, and the text that each kind of tag holds."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.html, self.tags, self.texts, self.rows = html, [], {}, {}
+        self._tag = self._section = self._cells = None
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self._tag = tag
+        self.tags.append((tag, dict(attributes)))
+        if tag in ("section", "details"):
+            self._section = dict(attributes).get("id")
+        elif tag == "tr":
+            self._cells = []
+        elif tag == "td":
+            self._cells.append("")
+
+    def handle_endtag(self, tag):
+        self._tag = None
+        if tag == "tr" and self._cells:
+            self.rows.setdefault(self._section, []).append([cell.strip() for cell in self._cells])
+            self._cells = None
+
+    def handle_data(self, data):
+        self.texts.setdefault(self._tag, []).append(data)
+        if self._cells:
+            self._cells[-1] += data
+
+
+def report_on(study, folder, **options):
+    write_report(study, folder / "report.html", **options)
+    return Page((folder / "report.html").read_text("utf-8"))
+
+
+@pytest.fixture(scope="module")
+def report(stored_study, tmp_path_factory):
+    return report_on(mfcd.load(stored_study), tmp_path_factory.mktemp("report"))
+
+
+@pytest.fixture
+def pair():
+    a, noise = np.random.default_rng(0).normal(size=(2, 200))
+    return pd.DataFrame({"A": a, "B": a + noise})
+
+
+def test_the_page_refers_to_nothing_outside_itself(report):
+    links = [
+        value
+        for _, attributes in report.tags
+        for key, value in attributes.items()
+        if key in ("src", "href", "xlink:href")
+    ]
+    assert links and all(link.startswith(("#", "data:")) for link in links)
+    assert not re.search(r"url\((?!#)|@import", report.html)
+
+
+def test_names_stay_text(report, awkward_names):
+    assert report.texts["h1"] == ["<study> & co"]
+    assert report.texts["option"][1:] == [*awkward_names, "alone"]
+    for name in awkward_names:  # in the graph, and on both axes of the heat map
+        assert report.texts["text"].count(name) >= 3
+    assert [tag for tag, _ in report.tags].count("script") == 2
+    assert json.loads(report.texts["script"][0])["names"] == [*awkward_names, "alone"]
+
+
+def test_the_tables_agree_with_the_study(report, stored_study):
+    study = mfcd.load(stored_study)
+    edges = study.posterior.graph().edges(data="probability")
+    assert sorted(report.rows["edges"]) == sorted([a, b, f"{p:.2f}"] for a, b, p in edges)
+    assert [row[1] for row in report.rows["experiments"]] == ["done", "failed", "pending"]
+    cheap, real = report.rows["fidelities"]
+    assert cheap[0] == "<i>cheap</i>" and real[:3] == ["=real", "the real system", "5"]
+    assert int(cheap[3]) + int(real[3]) == 2
+    assert float(cheap[4]) + float(real[4]) == study.spent
+
+
+def test_it_proposes_what_ask_would_and_reserves_nothing(run, study_path):
+    before = study_path.read_bytes()
+    assert run("report", study_path)[0] == 0
+    assert study_path.read_bytes() == before
+    pending, *proposed = Page(study_path.with_suffix(".html").read_text("utf-8")).rows["next"]
+    plan = mfcd.load(study_path).ask(n=5)
+    assert pending[:2] == ["3", "pending"]
+    assert [row[0] for row in proposed] == list(plan["intervention"])
+    assert [float(row[1]) for row in proposed] == pytest.approx(list(plan["value"]), rel=1e-5)
+
+
+def test_the_users_matplotlib_settings_neither_matter_nor_change(report, stored_study, tmp_path):
+    with matplotlib.rc_context({"text.color": "white", "font.size": 30, "text.usetex": True}):
+        again = report_on(mfcd.load(stored_study), tmp_path)
+        assert matplotlib.rcParams["svg.fonttype"] == "path"
+    assert again.html.split("<footer>")[0] == report.html.split("<footer>")[0]
+
+
+def test_a_study_with_no_edge_and_no_money_left(pair, tmp_path):
+    study = mfcd.Study(pair, forbidden=[("A", "B"), ("B", "A")], budget=0.5)
+    html = report_on(study, tmp_path).html
+    assert "Every pair of variables is settled" in html
+    assert "No further experiment is proposed within the budget" in html
+
+
+def test_warnings_of_the_fit_are_shown(pair, tmp_path):
+    with pytest.warns(mfcd.MfcdWarning):
+        study = mfcd.Study(pair.assign(**{"<flat>": 1.0}))
+    assert any("<flat>" in text for text in report_on(study, tmp_path).texts["p"])
+
+
+def test_label_columns_may_have_other_names(pair, tmp_path):
+    study = mfcd.Study(pair.rename(columns={"A": "value"}), columns={"value": "dose"})
+    assert report_on(study, tmp_path).rows["next"][0][0] in ("value", "B")
+
+
+def test_a_simulation_shows_its_error(pair, tmp_path):
+    errors = pd.DataFrame({"cost": [0, 5], "expected_shd": [1.0, 0.2]})
+    study = mfcd.Study(pair, required=[("B", "A")])
+    shown = report_on(study, tmp_path, errors=errors, truth=np.array([[0, 1], [0, 0]]))
+    assert "expected SHD" in shown.texts["text"]
+    assert "</i>reversed</span>" in shown.html
+
+
+def test_of_too_many_variables_the_doubtful_are_plotted(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "MAX_PLOTTED", 2)
+    table = pair.assign(C=np.random.default_rng(1).normal(size=200))[["C", "A", "B"]]
+    shown = report_on(mfcd.Study(table), tmp_path)
+    assert shown.texts["option"][1:] == ["A", "B"]
+    assert "The plots show 2 of the 3 variables" in shown.html
+
+
+def test_a_report_does_not_replace_a_table(run, study_path):
+    data = study_path.with_name("data.csv")
+    data.write_text("A,B\n1,2\n")
+    assert run("report", study_path, "-o", data)[0] == 2
+    assert data.read_text() == "A,B\n1,2\n"
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_a_click_in_a_browser_picks_out_a_variable(report, stored_study, tmp_path):
+    # A page around the report does the clicking, so that the report's own policy stays in force.
+    (tmp_path / "report.html").write_text(report.html, "utf-8")
+    (tmp_path / "user.html").write_text(
+        """<meta charset="utf-8"><iframe src="report.html" onload="
+        const page = this.contentDocument;
+        page.querySelector('#box-0 path').dispatchEvent(new MouseEvent('click', {bubbles: true}));
+        const faded = [...page.querySelectorAll('[id^=box-].faded')].length;
+        document.querySelector('pre').textContent =
+          JSON.stringify([page.querySelector('#neighbours').textContent, faded]);
+        "></iframe><pre></pre>"""
+    )
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    ).split() + ["--no-sandbox"] * (os.geteuid() == 0)
+    dom = subprocess.run(
+        ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", tmp_path / "user.html"],
+        capture_output=True,
+        check=True,
+        timeout=120,
+    ).stdout.decode()
+    text, faded = json.loads(Page(dom).texts["pre"][0])
+    graph = mfcd.load(stored_study).posterior.graph()
+    assert text.startswith("Causes of <script>: ") and "=1+1 (" in text
+    assert faded == len(graph) - 1 - graph.degree("<script>")
