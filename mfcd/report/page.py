@@ -169,7 +169,6 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["figure"] = _figure
-    environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
     return environment.get_template("report.html")
 
 
