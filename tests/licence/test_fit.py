@@ -101,6 +101,15 @@ def test_without_the_cascade_a_cheap_fidelity_tells_nothing_about_the_real_syste
     assert ties[True] > 0.5 and ties[False] == 0
 
 
+def test_without_the_cascade_cheap_experiments_orient_nothing():
+    def chance(cause, effect):
+        cheap = pair(cause, effect, 50, 1, value=3.0).assign(fidelity="cheap")
+        table = pd.concat([pair("A", "B", 200, 0), cheap])
+        return fit(table, {"cascade": False}, fidelities=TWO).edge_probabilities().loc["A", "B"]
+
+    assert chance("A", "B") == pytest.approx(chance("B", "A"), abs=0.2)
+
+
 def test_the_penalty_lowers_the_dependence_between_cheap_experiments(base):
     def dependence(weight):
         options = {"independence": weight, "link_std": 0.5, "steps": 200, "restarts": 2}

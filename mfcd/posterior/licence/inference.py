@@ -70,6 +70,8 @@ def _fit(model: Model, data: Dataset, knowledge: Knowledge, seed: int, warm: Sta
     working = Model(data, knowledge, options, device)
     blocks = arrange(data, scaling, inputs.reading_std(data, scaling), model.mechanisms, device)
     psi = train(working, blocks, psi.to(device), steps, seed)
+    if not options.cascade:  # or the lower levels would speak through the restarts' weights
+        psi[1:, :, :-1] = psi[:1, :, :-1]
     psi, scores = psi.cpu(), score(working, blocks, psi, seed).cpu()
     if not scores.max().isfinite():
         raise InputError("method 'licence' found no finite ELBO: look for extreme values")
