@@ -1,5 +1,6 @@
 """`mfcd demo`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,8 @@ from typer import Option
 from mfcd.cli.output import count, hint, out
 from mfcd.cli.progress import spending
 from mfcd.cli.simulate import Budget, Nodes, Seed
+
+BATCH_BUDGET = 10
 
 
 def demo(
@@ -29,12 +32,14 @@ def demo(
     edges = count(system.adjacency.sum(), "edge")
     out.print(
         f"A hidden linear system has {nodes} variables and {edges}. We get 1,000 observations of "
-        "it,\nand can buy experiments at three fidelities that cost 2, 8 and 32.\n"
+        f"it,\nand can spend {BATCH_BUDGET} a round on experiments, whose fidelities cost 2, 8 "
+        "and 32.\n"
     )
+    study = partial(run, system, budget=budget, batch_budget=BATCH_BUDGET, seed=seed)
     with spending("Planned experiments", budget) as on_round:
-        planned = run(system, budget=budget, seed=seed, on_round=on_round)
+        planned = study(on_round=on_round)
     with spending("Random experiments ", budget) as on_round:
-        random = run(system, budget=budget, seed=seed, on_round=on_round, strategy="random")
+        random = study(on_round=on_round, strategy="random")
     picture(system, planned, random).savefig(output / "demo.png", dpi=130)
     write_report(
         planned.study, output / "report.html", errors=planned.history, truth=system.adjacency

@@ -56,6 +56,8 @@ def simulate(
         if graph in GRAPHS
         else load_network(network_file(graph, Path()))
     )
+    # The default posterior chooses its own mechanisms. Licence has to be told.
+    told = {"mechanism": mechanism} if method == "licence" else {}
     with spending("Simulating", budget) as on_round:
         metrics = run(
             system,
@@ -67,6 +69,7 @@ def simulate(
             seed=seed,
             on_round=on_round,
             method=method,
+            method_options=told,
             strategy=strategy,
             about=about,
         ).metrics
