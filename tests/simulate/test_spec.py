@@ -1,7 +1,12 @@
+from pathlib import Path
+
 import pytest
 
 from mfcd import InputError
+from mfcd.posterior.licence.options import Options
 from mfcd.simulate.sweep.spec import read_spec
+
+SHIPPED = sorted((Path(__file__).parents[2] / "bench" / "sweeps").glob("*.toml"))
 
 
 @pytest.fixture
@@ -72,3 +77,11 @@ def test_oracles_of_your_own(read):
 def test_mistakes_are_found_before_anything_runs(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
+def test_the_shipped_sweeps_are_valid(path, request):
+    if "network.xml" in path.read_text(encoding="utf-8"):
+        request.getfixturevalue("shared_data")
+    runs = [run.settings for run in read_spec(path, seeds=1)]
+    assert [Options.parse(run["options"]) for run in runs if run["method"] == "licence"]
