@@ -1,0 +1,179 @@
+"""Turn what the user knows of the system into the settings and first records of an optimisation."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from mfcd.cbo import ledger
+from mfcd.cbo.choosing import choose_sets
+from mfcd.cbo.diagram import Diagram
+from mfcd.cbo.discovery import Discovery
+from mfcd.cbo.effects import Effects
+from mfcd.cbo.forms import Forms
+from mfcd.cbo.prior import Prior
+from mfcd.cbo.problem import Lever, Names, Problem
+from mfcd.errors import InputError, MfcdWarning, position
+from mfcd.posterior import Posterior
+from mfcd.study import Study
+from mfcd.study.store import Record
+from mfcd.tables import Table
+
+_FEWEST_ROWS = 10  # below which observations give no prior
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """`graph` is kept so that priors can be refitted; a posterior's priors are in `records`."""
+
+    variables: list[str]
+    sets: dict[Names, float]
+    records: list[Record]
+    graph: dict[str, list] | None = None
+    sample_std: dict[Names, float] = field(default_factory=dict)  # the least noise of each set
+
+
+def from_graph(
+    graph: nx.DiGraph,
+    confounded: Iterable[Collection[Any]],
+    problem: Problem,
+    table: Table | None,
+    kind: str | None,
+    max_size: int | None,
+) -> Beliefs:
+    given = Diagram.from_graph(graph, confounded)
+    variables = list(map(str, given.parents))
+    if len(set(variables)) < len(variables):
+        raise InputError("two of the graph's variables have the same name when written as text")
+    for name in (problem.target, *problem.levers):
+        position("variable", name, variables)
+    stored = {
+        key: sorted([str(other), str(node)] for node in links for other in links[node])
+        for key, links in (("edges", given.parents), ("confounded", given.spouses))
+    }
+    rows, records = _first_records(variables, problem, table)
+    diagram = _diagram(variables, stored)
+    observations = pd.DataFrame(rows, columns=variables)
+    if table is not None:
+        _check_observations(diagram, problem, observations)
+    sets = choose_sets({diagram: 1.0}, problem, observations, kind, max_size)
+    return Beliefs(variables, sets, records, stored)
+
+
+def from_posterior(
+    posterior: Posterior,
+    problem: Problem,
+    table: Table | None,
+    kind: str | None,
+    max_size: int | None,
+    seed: int,
+    with_results: bool,
+) -> Beliefs:
+    """`table` stands in for the posterior's own observations of the target. `with_results` counts
+    the posterior's real experiments, which are single samples, as results."""
+    discovery = Discovery(posterior, problem, seed)
+    variables, observations = posterior.variables, discovery.observations()
+    sets = choose_sets(discovery.diagrams(), problem, observations, kind, max_size)
+    if kind is None and max_size is None:
+        sets[discovery.best_set()] = 1.0
+    if table is None:
+        records = [ledger.observations_record(observations.to_numpy())]
+    else:
+        records = _first_records(variables, problem, table)[1]
+    readings = discovery.readings() if with_results else {}
+    records += [ledger.earlier_record(names, rows) for names, rows in readings.items()]
+    modelled = [names for names in sets | readings if names]
+    records += [ledger.prior_record(n, prior) for n in modelled if (prior := discovery.prior(n))]
+    sample_std = {names: discovery.sample_std(names) for names in modelled if with_results}
+    return Beliefs(variables, sets, records, sample_std=sample_std)
+
+
+def study_levers(study: Study, target: str) -> dict[str, Lever]:
+    """What the study can set to a value, at the real system's prices."""
+    space, layout = study._space, study._layout
+    levers = {
+        layout.variables[at]: Lever(
+            float(low), float(high), None if doses is None else doses.tolist(), float(cost)
+        )
+        for at, low, high, doses, cost in zip(
+            space.variables, space.low, space.high, space.doses, space.cost[:, -1], strict=True
+        )
+        if layout.variables[at] != target and not layout.always_soft[at]
+    }
+    if not levers:
+        raise InputError(f"the study has no variable but {target!r} that can be set to a value")
+    return levers
+
+
+def priors(
+    settings: Mapping[str, Any], problem: Problem, log: ledger.Ledger
+) -> Callable[[Names], Prior | None]:
+    """Each set's prior: a posterior's as stored, and a graph's estimated when first wanted."""
+    if not settings["causal_prior"]:
+        return lambda names: None
+    if settings["graph"] is None:
+        return log.priors.get
+    variables, seed, rows = settings["variables"], settings["seed"], log.observations
+    diagram = _diagram(variables, settings["graph"])
+    usable = _usable(diagram, problem, pd.DataFrame(rows, columns=variables))
+    if len(usable) < _FEWEST_ROWS:
+        return lambda names: None
+    effects = Effects(diagram.project(set(usable.columns)), problem.target, usable, seed)
+
+    @cache
+    def prior(names: Names) -> Prior | None:
+        known = set(names) <= set(usable.columns)
+        return Prior.tabulate(problem, names, effects.draws, seed) if known else None
+
+    return prior
+
+
+def _diagram(variables: list[str], stored: Mapping[str, list]) -> Diagram:
+    graph = nx.DiGraph()
+    graph.add_nodes_from(variables)
+    graph.add_edges_from(stored["edges"])
+    return Diagram.from_graph(graph, stored["confounded"])
+
+
+def _first_records(
+    variables: list[str], problem: Problem, table: Table | None
+) -> tuple[np.ndarray, list[Record]]:
+    if table is None:
+        return np.empty((0, len(variables))), []
+    rows, earlier = Forms(variables, problem).first_table(table)
+    readings = ledger.group_readings(earlier)
+    records = [ledger.earlier_record(names, each) for names, each in readings.items()]
+    return rows, [ledger.observations_record(rows), *records]
+
+
+def _usable(diagram: Diagram, problem: Problem, observations: pd.DataFrame) -> pd.DataFrame:
+    """The complete rows of the target and its causes. One that was never measured is hidden."""
+    causes = diagram.ordered(diagram.ancestors([problem.target], diagram.parents))
+    return observations[causes].dropna(axis=1, how="all").dropna()
+
+
+def _check_observations(diagram: Diagram, problem: Problem, observations: pd.DataFrame) -> None:
+    if observations.empty:
+        return
+    usable = _usable(diagram, problem, observations)
+    causes = diagram.ancestors([problem.target], diagram.parents)
+    unmeasured = sorted(causes - set(usable.columns))
+    for name in unmeasured:
+        if name == problem.target or name in problem.levers:
+            raise InputError(f"the observations have no values of {name!r}")
+    remarks = []
+    if unmeasured:
+        remarks.append(f"the observations have no values of {unmeasured}, so they count as hidden")
+    if len(usable) < len(observations):
+        remarks.append(f"the priors leave out {len(observations) - len(usable)} incomplete rows")
+    if len(usable) < _FEWEST_ROWS:
+        remarks.append(f"the priors are uninformative below {_FEWEST_ROWS} complete observations")
+    for remark in remarks:
+        warnings.warn(remark, MfcdWarning, stacklevel=4)

@@ -1,0 +1,135 @@
+"""From a posterior over causal graphs to the exploration sets and priors of an optimisation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from mfcd.cbo.diagram import Diagram
+from mfcd.cbo.prior import Prior
+from mfcd.cbo.problem import Names, Problem
+from mfcd.errors import InputError, position
+from mfcd.fidelity import declared_noise
+
+if TYPE_CHECKING:
+    from mfcd.posterior.base import Posterior
+
+_GRAPHS = 200  # sampled to find the sets
+_PARTICLES = 64  # sampled to find their effects
+_FEW, _MANY = 4, 256  # outcomes simulated per particle
+_CHUNK = 2**21  # simulated values held at once
+_LEVELS = 7  # values tried for each variable when the posterior's own optimum is sought
+_SWEEPS = 3
+_WORTHWHILE = 0.02  # the gain, in the target's standard deviations, that earns a place in a set
+
+
+class Discovery:
+    """What `posterior` says about `problem`. Only the real system's data are used directly: the
+    cheaper fidelities have had their say in the posterior."""
+
+    def __init__(self, posterior: Posterior, problem: Problem, seed: int) -> None:
+        self._posterior, self._problem, self._seed = posterior, problem, seed
+        self._variables = posterior.variables
+        self._target = position("variable", problem.target, self._variables)
+        self._index = {name: position("variable", name, self._variables) for name in problem.levers}
+        data = posterior._data
+        for name, index in self._index.items():
+            if data.log[index] and problem.levers[name].low <= 0:
+                raise InputError(
+                    f"{name!r} is modelled by its logarithm: its range must be above 0"
+                )
+        self._real = data.take((data.level == len(data.fidelities) - 1) & ~data.soft.any(axis=1))
+        self._particles = posterior.particles(_PARTICLES, seed)
+        untouched = self._outcomes(np.full((1, len(self._variables)), np.nan), _MANY)
+        self._spread = float(untouched.std())
+
+    def observations(self) -> pd.DataFrame:
+        rows = self._real.values[~self._real.hard.any(axis=1)]
+        return pd.DataFrame(rows, columns=self._variables)
+
+    def readings(self) -> dict[Names, np.ndarray]:
+        """The real experiments that measured the target and set only what may be set."""
+        values, hard = self._real.values, self._real.hard
+        usable = hard.any(axis=1) & ~np.isnan(values[:, self._target])
+        usable &= ~np.delete(hard, list(self._index.values()), axis=1).any(axis=1)
+        readings = {}
+        for pattern in np.unique(hard[usable], axis=0):
+            names = tuple(sorted(self._variables[index] for index in np.flatnonzero(pattern)))
+            columns = [*(self._index[name] for name in names), self._target]
+            readings[names] = values[usable & (hard == pattern).all(axis=1)][:, columns]
+        return readings
+
+    def diagrams(self) -> dict[Diagram, float]:
+        """The sampled graphs with their probabilities, merged where the target's causes agree."""
+        graphs = self._posterior.sample_graphs(_GRAPHS, self._seed)
+        causes = np.tile(np.arange(len(self._variables)) == self._target, (_GRAPHS, 1))
+        while (grown := (graphs & causes[:, None]).any(axis=2) & ~causes).any():
+            causes |= grown
+        distinct, counts = np.unique(graphs & causes[:, None], axis=0, return_counts=True)
+        return {
+            Diagram.from_graph(
+                nx.from_numpy_array(graph, create_using=nx.DiGraph, nodelist=self._variables)
+            ): count / _GRAPHS
+            for graph, count in zip(distinct, counts.tolist(), strict=True)
+        }
+
+    def best_set(self) -> Names:
+        """The set with the best effect that a search of the posterior mean finds.
+
+        Within limited ranges this need not be a POMIS: setting a variable's causes can push it
+        further than it may itself be set. Causes go first, since setting an effect hides them.
+        """
+        order = nx.lexicographical_topological_sort(self._posterior.graph())
+        names = [
+            name
+            for name in order
+            if name in self._index
+            and self._posterior.ancestor_probability(name, self._problem.target) > 0
+        ]
+        current = np.full(len(self._variables), np.nan)
+        for name in names * _SWEEPS:
+            lever, index = self._problem.levers[name], self._index[name]
+            designs = np.tile(current, (_LEVELS + 1, 1))
+            designs[:, index] = np.nan, *lever.nearest(np.linspace(lever.low, lever.high, _LEVELS))
+            loss = self._problem.sign * self._outcomes(designs, _FEW).mean(axis=(1, 2))
+            loss[1:] += _WORTHWHILE * self._spread
+            current = designs[loss.argmin()]
+        return tuple(sorted(name for name in names if not np.isnan(current[self._index[name]])))
+
+    def prior(self, names: Names) -> Prior | None:
+        """The effect's mean and covariance over graphs and mechanisms."""
+        return Prior.tabulate(self._problem, names, self._effects, self._seed)
+
+    def sample_std(self, names: Names) -> float:
+        """How much one real reading of the target varies while `names` are set."""
+        variance = self._outcomes(self._middle(names), _MANY).var(axis=2).mean()
+        reading = declared_noise(self._real.fidelities[-1], self._real.variables)[self._target]
+        return float(np.sqrt(variance + np.nan_to_num(reading, posinf=0.0) ** 2))
+
+    def _effects(self, names: Names, settings: np.ndarray) -> np.ndarray:
+        """(C, particles). All settings share their noise, so a few outcomes give the differences
+        between them (exactly, if mechanisms are linear), and only one setting needs many."""
+        middle = self._middle(names)
+        few = self._outcomes(np.vstack([middle, self._designs(names, settings)]), _FEW).mean(axis=2)
+        return few[1:] - few[0] + self._outcomes(middle, _MANY).mean(axis=2)
+
+    def _middle(self, names: Names) -> np.ndarray:
+        return self._designs(names, self._problem.from_unit(names, np.full((1, len(names)), 0.5)))
+
+    def _designs(self, names: Names, settings: np.ndarray) -> np.ndarray:
+        designs = np.full((len(settings), len(self._variables)), np.nan)
+        designs[:, [self._index[name] for name in names]] = settings
+        return designs
+
+    def _outcomes(self, designs: np.ndarray, samples: int) -> np.ndarray:
+        """(C, particles, samples) values of the target."""
+        step = max(_CHUNK // (_PARTICLES * samples * len(self._variables)), 1)
+        return np.concatenate(
+            [
+                self._particles._simulate(chunk, samples, self._seed)[..., self._target].copy()
+                for chunk in np.split(designs, range(step, len(designs), step))
+            ]
+        )

@@ -1,0 +1,70 @@
+"""Causal Bayesian Optimization in one call."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import networkx as nx
+
+from mfcd.cbo.optimizer import Optimizer
+from mfcd.cbo.problem import Setting, amount
+from mfcd.cbo.result import Result
+from mfcd.cbo.running import Experiment
+from mfcd.posterior import Posterior
+from mfcd.study import Study
+from mfcd.tables import Table
+
+_MAX_OBSERVATIONS = 150  # as in the code of Aglietti et al.
+
+
+def minimize(
+    experiment: Experiment,
+    graph: nx.DiGraph | Posterior | Study,
+    target: str,
+    domains: Mapping[str, tuple[float, float]] | None = None,
+    observations: Table | None = None,
+    confounded: Iterable[Collection[str]] = (),
+    budget: float = 40,
+    seed: int = 0,
+    *,
+    observe: Callable[[int], Table] | None = None,
+    **options: Any,
+) -> Result:
+    """Find the intervention that gives `target` its lowest mean, at a cost of at most `budget`.
+
+    `experiment({"Z": -3.0})` sets those variables and returns the measured target. If it raises or
+    returns NaN, that experiment is recorded as failed and the search goes on. `observe(n)` returns
+    n more observations; without it none is sought. The other arguments are those of `Optimizer`.
+    """
+    amount("budget", budget)
+    if observe is not None:
+        options.setdefault("max_observations", _MAX_OBSERVATIONS)
+    optimizer = Optimizer(graph, target, domains, observations, confounded, seed=seed, **options)
+    # Tables and files name variables by text, but the caller's own keys may be numbers.
+    keys = {str(key): key for key in domains or ()}
+    if all(name == key for name, key in keys.items()):
+        return optimizer.run(experiment, budget, observe=observe)
+
+    def rekeyed(setting: Setting) -> Setting:
+        return {keys[name]: value for name, value in setting.items()}
+
+    result = optimizer.run(lambda setting: experiment(rekeyed(setting)), budget, observe=observe)
+    for column in ("intervention", "best_intervention"):
+        result.history[column] = result.history[column].map(rekeyed)
+    return replace(result, intervention=rekeyed(result.intervention))
+
+
+def maximize(
+    experiment: Experiment,
+    graph: nx.DiGraph | Posterior | Study,
+    target: str,
+    domains: Mapping[str, tuple[float, float]] | None = None,
+    observations: Table | None = None,
+    confounded: Iterable[Collection[str]] = (),
+    budget: float = 40,
+    seed: int = 0,
+    **options: Any,
+) -> Result:
+    """As `minimize`, for the highest mean."""
+    arguments = experiment, graph, target, domains, observations, confounded, budget, seed
+    return minimize(*arguments, maximize=True, **options)

@@ -1,0 +1,48 @@
+"""What is believed about a set's effect before any experiment on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import RBFInterpolator
+
+from mfcd.cbo.problem import Names, Problem, fill_cube
+
+Draws = Callable[[Names, np.ndarray], np.ndarray | None]  # settings (C, k) → effects (C, draws)
+RANK = 12  # principal components kept of the draws' covariance
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """The effect's mean and covariance, tabulated once, because estimating them takes far
+    longer than a suggestion may."""
+
+    anchors: np.ndarray  # (A, k) in the unit cube
+    moments: np.ndarray  # (A, 1 + RANK) the mean, then σ, a root of the covariance; in user's units
+
+    @staticmethod
+    def tabulate(problem: Problem, names: Names, draws: Draws, seed: int) -> Prior | None:
+        """None where the effect is not identifiable."""
+        width = len(names)
+        if width == 1:
+            anchors = np.linspace(0, 1, 65)[:, None]
+        else:
+            anchors = fill_cube(width, max(256, 4 << width.bit_length()), seed)
+        effects = draws(names, problem.from_unit(names, anchors))
+        if effects is None or not np.isfinite(effects).all():
+            return None
+        mean = effects.mean(1, keepdims=True)
+        modes, sizes, _ = np.linalg.svd((effects - mean) / effects.shape[1] ** 0.5, False)
+        return Prior(anchors, np.hstack([mean, (modes * sizes)[:, :RANK]]))
+
+    def __call__(self, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean (C,) and σ (C, RANK) at points of the unit cube."""
+        moments = self._interpolant(unit)
+        return moments[:, 0], moments[:, 1:]
+
+    @cached_property
+    def _interpolant(self) -> RBFInterpolator:
+        return RBFInterpolator(self.anchors, self.moments, kernel="cubic", smoothing=1e-9)

@@ -1,0 +1,151 @@
+"""What is to be optimised: the target, the variables that can be set, and their costs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+from scipy.stats import qmc
+
+from mfcd.errors import InputError, position
+
+Names = tuple[str, ...]  # a set of variables, sorted
+Setting = dict[str, float]
+Cost = float | Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Lever:
+    """A variable that can be set, to any value in its range or else to one of `doses`."""
+
+    low: float
+    high: float
+    doses: list[float] | None = None
+    cost: Cost = 1.0
+    cost_per_unit: float = 0.0
+
+    def price(self, values: np.ndarray) -> np.ndarray:
+        base = np.vectorize(self.cost, [float])(values) if callable(self.cost) else self.cost
+        return base + self.cost_per_unit * np.abs(values)
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        if self.doses is None:
+            return np.clip(values, self.low, self.high)
+        return np.take(self.doses, np.abs(values[:, None] - self.doses).argmin(1))
+
+
+@dataclass(frozen=True)
+class Problem:
+    target: str
+    maximize: bool
+    levers: dict[str, Lever]
+    costs_add: bool = True  # or else an experiment costs what its dearest variable does
+
+    @property
+    def sign(self) -> int:
+        """The search minimises `sign` times the target."""
+        return -1 if self.maximize else 1
+
+    def box(self, names: Names) -> tuple[np.ndarray, np.ndarray]:
+        """The low corner and the widths. A variable with a single dose is given a width."""
+        low, high = np.array([(self.levers[n].low, self.levers[n].high) for n in names]).T
+        return low, np.where(high > low, high - low, 1.0)
+
+    def to_unit(self, names: Names, values: np.ndarray) -> np.ndarray:
+        low, width = self.box(names)
+        return (values - low) / width
+
+    def from_unit(self, names: Names, unit: np.ndarray) -> np.ndarray:
+        low, width = self.box(names)
+        return low + unit * width
+
+    def allowed(self, names: Names, values: np.ndarray) -> np.ndarray:
+        """The nearest settings that can be run."""
+        return np.column_stack([self.levers[n].nearest(values[:, i]) for i, n in enumerate(names)])
+
+    def costs(self, names: Names, values: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(values))
+        for name, column in zip(names, values.T, strict=True):
+            price = self.levers[name].price(column)
+            if not np.all(np.isfinite(price) & (price > 0)):
+                raise InputError(f"the cost of {name!r} must be positive and finite at every value")
+            total = total + price if self.costs_add else np.maximum(total, price)
+        return total
+
+    def cost(self, setting: Setting) -> float:
+        return float(self.costs(tuple(setting), np.array([list(setting.values())]))[0])
+
+
+def fill_cube(width: int, count: int, seed: int) -> np.ndarray:
+    """Up to `count` (a power of 2) points of the unit cube, some on its faces and corners, where
+    optima often lie."""
+    points = qmc.Sobol(width, seed=seed).random(count)
+    corners = points[: count // 8].round()
+    return np.unique(
+        np.vstack([np.clip(1.2 * points[len(corners) :] - 0.1, 0, 1), corners]), axis=0
+    )
+
+
+def make_levers(
+    domains: Mapping[str, Collection[float]] | None,
+    doses: Mapping[str, Iterable[float]] | None,
+    costs: Mapping[str, Cost] | None,
+    cost_per_unit: Mapping[str, float] | None,
+) -> dict[str, Lever]:
+    """Check the user's description of what can be set."""
+    if not isinstance(domains, Mapping) or not domains:
+        raise InputError("domains must map at least one variable to its range, as in {'A': (0, 1)}")
+    names = [str(name) for name in domains]
+
+    def by_name(option: str, given: Mapping | None) -> dict:
+        if given is not None and not isinstance(given, Mapping):
+            raise InputError(f"{option} must be a mapping from variables, not {given!r}")
+        kind = f"variable in {option}"
+        return {names[position(kind, name, names)]: each for name, each in (given or {}).items()}
+
+    listed, fixed = by_name("doses", doses), by_name("costs", costs)
+    rates = by_name("cost_per_unit", cost_per_unit)
+    levers = {}
+    for name, span in zip(names, domains.values(), strict=True):
+        ends = _numbers(f"the range of {name!r}", span)
+        if len(ends) != 2:
+            raise InputError(f"the range of {name!r} must be a pair (low, high), not {span!r}")
+        low, high = ends
+        allowed = _numbers(f"the doses of {name!r}", listed[name]) if name in listed else None
+        if low > high or (low == high and allowed is None):
+            raise InputError(f"the range of {name!r} is empty: {low:g} is not below {high:g}")
+        if allowed is not None and not (allowed and low <= min(allowed) <= max(allowed) <= high):
+            raise InputError(f"the doses of {name!r} must be one or more values within its range")
+        cost = fixed.get(name, 1.0)
+        levers[name] = Lever(
+            low,
+            high,
+            allowed,
+            cost if callable(cost) else amount(f"the cost of {name!r}", cost, zero=False),
+            amount(f"the cost per unit of {name!r}", rates.get(name, 0.0)),
+        )
+    return levers
+
+
+def amount(what: str, value: object, zero: bool = True) -> float:
+    """`value`, if it is a finite number above zero, or at it where `zero` allows."""
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf or not (value or zero):
+        least = "0 or more" if zero else "above 0"
+        raise InputError(f"{what} must be a finite number, {least}, not {value!r}")
+    return float(value)
+
+
+def whole(what: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{what} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
+
+
+def _numbers(what: str, values: object) -> list[float]:
+    items: list = list(values) if isinstance(values, Iterable) else [None]
+    if not all(isinstance(item, Real) and math.isfinite(item) for item in items):
+        raise InputError(f"{what} must list finite numbers, not {values!r}")
+    return [float(item) for item in items]

@@ -1,0 +1,62 @@
+"""What an optimisation has found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mfcd.cbo.ledger import Ledger
+from mfcd.cbo.problem import Setting
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COLUMNS = ["id", "intervention", "state", "measured", "cost", "spent"]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The best `intervention` that was tried, which is empty if doing nothing is best.
+
+    `value` and `std` describe the posterior of the target's mean under it, so a lucky reading does
+    not decide. They are NaN while there is neither a result nor an observation. `history` has a row
+    for each experiment, in the order that they finished.
+    """
+
+    target: str
+    intervention: Setting
+    value: float
+    std: float
+    spent: float
+    history: pd.DataFrame = field(repr=False)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The best value against cost, with each experiment's own reading."""
+        from mfcd.report import style
+
+        ax = style.axes_or_new(ax, 5.5, 3.6)
+        spent = self.history["spent"]
+        ax.plot(spent, self.history["measured"], ".", color=style.MUTED, label="measured")
+        ax.step(spent, self.history["best_value"], where="post", color=style.BLUE, label="best")
+        ax.set_xlabel("cost")
+        ax.set_ylabel(self.target, **style.VERBATIM)
+        ax.grid(axis="y", color=style.RULE)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.legend(frameon=False)
+        return ax
+
+
+def history(ledger: Ledger) -> pd.DataFrame:
+    rows, spent = [], 0.0
+    best: tuple[Setting, float] = {}, np.nan
+    for trial in ledger.having("done", "failed"):
+        spent += trial.cost
+        best = ledger.best.get(trial.id, best)
+        state = "observed" if trial.observations and trial.state == "done" else trial.state
+        measured = np.mean(trial.readings) if trial.readings else np.nan
+        setting, leader = dict(trial.intervention), dict(best[0])
+        rows.append((trial.id, setting, state, measured, trial.cost, spent, leader, best[1]))
+    return pd.DataFrame(rows, columns=[*_COLUMNS, "best_intervention", "best_value"])

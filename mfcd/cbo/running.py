@@ -1,0 +1,93 @@
+"""Drive an optimizer with the user's experiment, and lose nothing when that goes wrong."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mfcd.cbo.ledger import Trial
+from mfcd.cbo.problem import Setting
+from mfcd.errors import InputError, MfcdWarning
+
+if TYPE_CHECKING:
+    from mfcd.cbo.optimizer import Optimizer
+    from mfcd.cbo.result import Result
+    from mfcd.tables import Table
+
+Experiment = Callable[[Setting], float]
+_PATIENCE = 5  # failures in a row, after which the experiment is taken to be broken
+
+
+def run(
+    optimizer: Optimizer,
+    experiment: Experiment,
+    budget: float,
+    observe: Callable[[int], Table] | None,
+) -> Result:
+    for name, function in (("experiment", experiment), ("observe", observe or experiment)):
+        if not callable(function):
+            raise InputError(f"{name} must be a function, not {type(function).__name__}")
+    ledger, failures = optimizer._ledger, 0
+    ledger.sync()
+    try:
+        while failures < _PATIENCE:
+            left = budget - ledger.spent
+            trials = [
+                trial
+                for trial in ledger.having("pending")
+                if trial.cost <= left + 1e-9 and (observe or not trial.observations)
+            ] or optimizer._ask(left, 1, may_observe=observe is not None)
+            if not trials:
+                return optimizer.result
+            error = _attempt(optimizer, trials[0], experiment, observe)
+            failures = 0 if error is None else failures + 1
+        if error is not None and not ledger.having("done"):
+            raise error  # there is nothing to lose, and it is most likely a bug
+        warnings.warn(f"stopped after {_PATIENCE} failures in a row", MfcdWarning, stacklevel=3)
+        return optimizer.result
+    except BaseException as stop:  # Ctrl-C above all
+        stop.optimizer = optimizer  # type: ignore[attr-defined]
+        stop.add_note("The results so far are in this exception's `optimizer` attribute.")
+        raise
+
+
+def _attempt(
+    optimizer: Optimizer,
+    trial: Trial,
+    experiment: Experiment,
+    observe: Callable[[int], Table] | None,
+) -> Exception | None:
+    """Run one trial and record how it went. Returns the error, if it failed."""
+    rows, error = np.empty(0), None
+    try:
+        if trial.observations and observe:
+            rows = optimizer._forms.first_table(observe(trial.observations))[0]
+            if not len(rows):
+                raise InputError("observe returned no observations")
+            trial = replace(trial, state="done")
+        else:
+            readings = _readings(experiment(dict(trial.intervention)))
+            trial = replace(trial, state="done", readings=readings)
+    except Exception as caught:
+        trial, error = trial.withdrawn(failed=True), caught
+    optimizer._change(lambda: (rows, [trial]))
+    if error is not None:
+        what = "observing" if trial.observations else f"the experiment at {trial.intervention}"
+        warnings.warn(f"{what} failed: {error!r}", MfcdWarning, stacklevel=4)
+    return error
+
+
+def _readings(outcome: object) -> list[float]:
+    """One number, or several repeats of the reading."""
+    try:
+        readings = np.asarray(outcome, float).ravel().tolist()
+    except (TypeError, ValueError):
+        readings = []
+    if not readings or not all(map(math.isfinite, readings)):
+        raise InputError(f"the experiment must return a finite number, not {outcome!r:.80}")
+    return readings

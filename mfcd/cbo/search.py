@@ -1,0 +1,275 @@
+"""Choose the next intervention, by expected improvement per cost over all exploration sets.
+
+Every answer is a function of the evidence alone. Caches only spare the sets that got no new result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from mfcd.cbo import noise
+from mfcd.cbo.acquisition import log_clearance, log_improvement
+from mfcd.cbo.prior import Prior
+from mfcd.cbo.problem import Names, Problem, Setting, fill_cube
+from mfcd.cbo.surrogate import Surrogate
+
+Readings = Mapping[Names, np.ndarray]  # per set, rows of its variables' values and then the target
+_ZOOMS = (0.05, 0.01)  # the spread of each round of local search, as a share of the range
+_NEARBY = 64  # candidates per round
+_STOPS = 7  # values tried along each axis
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The posterior of the target's mean under an intervention, in the user's units."""
+
+    intervention: Setting
+    mean: float
+    std: float
+
+
+@dataclass(frozen=True, order=True)
+class _Pick:
+    score: float
+    names: Names = field(compare=False)
+    values: np.ndarray = field(compare=False)
+    mean: np.ndarray = field(compare=False)
+    std: np.ndarray = field(compare=False)
+
+
+@dataclass
+class _Fit:
+    """One set's surrogate, and its predictions at its tried and candidate points by noise level."""
+
+    key: tuple
+    surrogate: Surrogate
+    tried: np.ndarray
+    candidates: np.ndarray
+    predictions: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+
+class Search:
+    """`sets` gives the probability that each exploration set is possibly optimal, and `observed`
+    holds observations of the target. Inside, the target is centred, scaled and minimised."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        sets: Mapping[Names, float],
+        prior: Callable[[Names], Prior | None],
+        observed: np.ndarray,
+        noise_std: float | None,
+        least_noise: Mapping[Names, float],
+        seed: int,
+    ) -> None:
+        self._problem, self._sets, self._prior = problem, sets, prior
+        self._observed, self._noise_std, self._seed = observed, noise_std, seed
+        self._least_noise = least_noise
+        self._fits: dict[Names, _Fit] = {}
+
+    def update(self, readings: Readings) -> None:
+        self._readings = readings
+        self._center, self._scale = self._units()
+        self._fits = {
+            names: self._fit(names) for names in dict.fromkeys([*self._sets, *readings]) if names
+        }
+        evidence = {names: fit.surrogate.noise_evidence for names, fit in self._fits.items()}
+        self._levels = {
+            names: max(level, noise.nearest_level(self._least_noise.get(names, 0) / self._scale))
+            if self._noise_std is None
+            else noise.nearest_level(self._noise_std / self._scale)
+            for names, level in noise.likely_levels(
+                {(): np.zeros(len(noise.LEVELS))} | evidence
+            ).items()
+        }
+
+    def best(self) -> Estimate | None:
+        """Of all that has been tried, and doing nothing, what has the best posterior mean."""
+        found = [each for each in [self._untouched()] if each]
+        for names, fit in self._fits.items():
+            if len(fit.tried):
+                mean, std = (each[:, : len(fit.tried)] for each in self._predictions(names))
+                # What was run outside the ranges informs the fit, but is not to be recommended.
+                allowed = np.isclose(fit.candidates[: len(fit.tried)], fit.tried, atol=0).all(1)
+                if not allowed.any():
+                    continue
+                index = np.where(allowed, mean.mean(0), np.inf).argmin()
+                found.append(self._estimate(names, fit.tried[index], mean[:, index], std[:, index]))
+        return min(found, key=lambda each: self._problem.sign * each.mean, default=None)
+
+    def suggest(self, budget: float, avoid: Sequence[Setting]) -> Estimate | None:
+        """The best experiment that costs at most `budget`, away from those in `avoid`."""
+        best = self.best()
+        if {} not in avoid and self._needs_control(best):
+            return self._untouched() or Estimate({}, np.nan, np.nan)
+        bar = 0.0 if best is None else float(self._standard(best.mean))
+
+        def score(names: Names, values: np.ndarray, predicted: tuple | None = None) -> np.ndarray:
+            mean, std = predicted or self._predict(names, values)
+            costs = self._problem.costs(names, values)
+            total = log_improvement(bar, mean, std, noise.LEVELS[self._levels[names]])
+            total += np.log(self._sets[names] / costs) + self._log_clearance(names, values, avoid)
+            return np.where(costs > budget + 1e-9, -np.inf, total)
+
+        def pick(names: Names, values: np.ndarray, predicted: tuple | None = None) -> _Pick:
+            mean, std = predicted = predicted or self._predict(names, values)
+            scores = score(names, values, predicted)
+            index = scores.argmax()
+            return _Pick(scores[index], names, values[index], mean[:, index], std[:, index])
+
+        winner = (
+            max(
+                pick(names, self._fits[names].candidates, self._predictions(names))
+                for names in self._sets
+                if names
+            )
+            if any(self._sets)
+            else None
+        )
+        if winner is None or winner.score == -np.inf:
+            return None
+        names, random = winner.names, np.random.default_rng(self._seed)
+        for zoom in _ZOOMS:
+            values = self._around(names, winner.values, zoom, random)
+            if len(names) > 2:
+                values = np.vstack(
+                    [self._climb(names, winner.values, partial(score, names)), values]
+                )
+            winner = max(winner, pick(names, values))
+        return self._estimate(names, winner.values, winner.mean, winner.std)
+
+    def _units(self) -> tuple[float, float]:
+        """The target's centre, and how far it typically is from a prior's mean. The latter moves in
+        factors of 2, so that most results leave the other sets' fits as they are."""
+        results = np.concatenate([[], *(rows[:, -1] for rows in self._readings.values())])
+        known = self._observed if len(np.unique(self._observed)) > 1 else _first_two(results)
+        center, base = (known.mean(), known.std() or 1.0) if len(known) else (0.0, 1.0)
+        surprises = [np.ones(2)]
+        for names, rows in self._readings.items():
+            prior = self._prior(names) if names else None
+            if prior is None:
+                surprises.append((rows[:, -1] - center) / base)
+            else:
+                mean, sigma = prior(self._problem.to_unit(names, rows[:, :-1]))
+                surprises.append((rows[:, -1] - mean) / np.sqrt(base**2 + (sigma**2).sum(1)))
+        spread = np.sqrt(np.square(np.concatenate(surprises)).mean())
+        return center, base * 2.0 ** max(round(np.log2(spread)), -1)
+
+    def _standard(self, value: np.ndarray | float) -> np.ndarray:
+        return self._problem.sign * (np.asarray(value) - self._center) / self._scale
+
+    def _estimate(
+        self, names: Names, values: np.ndarray, mean: np.ndarray, std: np.ndarray
+    ) -> Estimate:
+        return Estimate(
+            dict(zip(names, values.tolist(), strict=True)),
+            float(self._center + self._problem.sign * self._scale * mean.mean()),
+            float(self._scale * np.sqrt(np.square(std).mean() + mean.var())),
+        )
+
+    def _inputs(self, names: Names, values: np.ndarray) -> np.ndarray:
+        unit, prior = self._problem.to_unit(names, values), self._prior(names)
+        if prior is None or not len(unit):
+            return np.column_stack([unit, np.zeros(len(unit))])
+        mean, sigma = prior(unit)
+        return np.column_stack([unit, sigma / self._scale, self._standard(mean)])
+
+    def _fit(self, names: Names) -> _Fit:
+        rows = self._readings.get(names, np.empty((0, len(names) + 1)))
+        key = (rows.tobytes(), self._center, self._scale)
+        if names in self._fits and self._fits[names].key == key:
+            return self._fits[names]
+        values, y = rows[:, :-1], self._standard(rows[:, -1])
+        surrogate = Surrogate(self._inputs(names, values), y, len(names))
+        tried = values[surrogate.representatives]
+        spread = fill_cube(len(names), 128 if len(names) == 1 else 256, self._seed + len(rows))
+        fresh = [self._problem.allowed(names, self._problem.from_unit(names, spread))]
+        if len(rows):
+            random = np.random.default_rng([self._seed, len(rows)])
+            fresh.append(self._around(names, values[y.argmin()], _ZOOMS[0], random))
+        if self._prior(names) is not None:
+            middle = self._problem.allowed(
+                names, self._problem.from_unit(names, np.full((1, len(names)), 0.5))
+            )
+            fresh.append(self._climb(names, middle[0], lambda x: -self._inputs(names, x)[:, -1]))
+        # The cheapest setting must be on offer when the budget is nearly spent.
+        fresh.append(self._problem.allowed(names, np.zeros((1, len(names)))))
+        candidates = np.vstack([self._problem.allowed(names, tried), *fresh])
+        return _Fit(key, surrogate, tried, candidates)
+
+    def _predictions(self, names: Names) -> tuple[np.ndarray, np.ndarray]:
+        """At a set's candidates, which begin with the settings that have been tried."""
+        fit, level = self._fits[names], self._levels[names]
+        if level not in fit.predictions:
+            fit.predictions[level] = self._predict(names, fit.candidates)
+        return fit.predictions[level]
+
+    def _predict(self, names: Names, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._fits[names].surrogate.predict(self._inputs(names, values), self._levels[names])
+
+    def _climb(
+        self, names: Names, start: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Settings that make the 1, 2, ... best moves along single axes from `start`. With many
+        variables, random candidates would never come near the corner where an optimum lies."""
+        width = len(names)
+        stops = self._problem.from_unit(names, np.linspace(0, 1, _STOPS)[:, None])
+        stops = np.vstack([start, self._problem.allowed(names, stops)])
+        moves = np.where(np.eye(width, dtype=bool)[:, None], stops, start)
+        scores = score(moves.reshape(-1, width)).reshape(width, -1)
+        rank = np.argsort(np.argsort(-scores.max(1)))
+        best = stops[scores.argmax(1), np.arange(width)]
+        return np.where(rank <= np.arange(width)[:, None], best, start)
+
+    def _around(
+        self, names: Names, center: np.ndarray, zoom: float, random: np.random.Generator
+    ) -> np.ndarray:
+        steps = zoom * self._problem.box(names)[1] * random.normal(size=(_NEARBY, len(names)))
+        return self._problem.allowed(names, center + steps)
+
+    def _untouched(self) -> Estimate | None:
+        """The target's mean with nothing set, from observations and control experiments."""
+        controls = self._readings.get((), np.empty((0, 1)))[:, 0]
+        means, precisions = [], []
+        if len(controls):
+            means.append(controls.mean())
+            precisions.append(len(controls) / (noise.LEVELS[self._levels[()]] * self._scale) ** 2)
+        if len(self._observed) > 1:
+            means.append(self._observed.mean())
+            variance = max(self._observed.var(ddof=1), (noise.LEVELS[0] * self._scale) ** 2)
+            precisions.append(len(self._observed) / variance)
+        if not means:
+            return None
+        return Estimate({}, float(np.average(means, weights=precisions)), sum(precisions) ** -0.5)
+
+    def _needs_control(self, best: Estimate | None) -> bool:
+        """Setting nothing is free, so a gain per cost cannot rank it. It is run once, if it may
+        still be the best after as many results as the other sets could each have had three."""
+        if () not in self._sets or () in self._readings:
+            return False
+        untouched = self._untouched()
+        if untouched is None or best is None:
+            return True
+        results = sum(map(len, self._readings.values()))
+        close = abs(untouched.mean - best.mean) <= 2 * untouched.std
+        return close and results >= 3 * (len(self._sets) - 1)
+
+    def _log_clearance(
+        self, names: Names, values: np.ndarray, avoid: Sequence[Setting]
+    ) -> np.ndarray:
+        blocked = [[each[name] for name in names] for each in avoid if each.keys() == set(names)]
+        if not blocked:
+            return np.zeros(len(values))
+        here, there, tried = (
+            self._problem.to_unit(names, np.asarray(each))
+            for each in (values, blocked, self._fits[names].tried)
+        )
+        return log_clearance(here, there, tried)
+
+
+def _first_two(values: np.ndarray) -> np.ndarray:
+    return values[np.sort(np.unique(values, return_index=True)[1])[:2]]

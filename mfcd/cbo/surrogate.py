@@ -1,0 +1,151 @@
+"""The Gaussian process of one exploration set. Targets are centred and scaled by the caller.
+
+A set has few results, often none, and hyperparameters fitted to so few are confidently wrong. So
+they are averaged instead: a fixed sample from their prior is weighted by the evidence, and BoTorch
+predicts with a batch of the likely ones. No optimiser runs, so a fit is quick and repeatable.
+"""
+
+from functools import cache
+
+import numpy as np
+import torch
+from botorch.models import SingleTaskGP
+from botorch.settings import validate_input_scaling
+from gpytorch import settings
+from gpytorch.kernels import Kernel
+from gpytorch.means import ZeroMean
+from scipy.special import logsumexp, ndtri, softmax
+from scipy.stats import qmc
+
+from mfcd.cbo.noise import LEVELS
+
+_SAMPLED, _KEPT = 128, 8  # hyperparameters weighed, and used to predict
+_MAX_POINTS = 128  # beyond this, neighbouring results are averaged
+
+
+class CausalKernel(Kernel):
+    """k(x, x′) = smooth(x, x′) + σ(x)·σ(x′) + t² m(x)m(x′), for a batch of hyperparameters.
+
+    Inputs are rows [x in the unit cube, σ(x), m(x)]: the causal prior has mean m and standard
+    deviation |σ|. The paper's σ is a scalar, which gives all of the prior's errors one sign; as a
+    vector it keeps their correlations. The last term lets results scale down a mean that proves
+    wrong. The smooth part is a plane, a Matérn 5/2 term in all variables, and one in each alone.
+    """
+
+    def __init__(self, hyperparameters: np.ndarray) -> None:
+        super().__init__(batch_shape=torch.Size([len(hyperparameters)]))
+        self.hyperparameters = torch.from_numpy(hyperparameters)
+
+    def forward(
+        self, x1: torch.Tensor, x2: torch.Tensor, diag: bool = False, **_: object
+    ) -> torch.Tensor:
+        # Every member of the batch is given the same inputs.
+        x1, x2 = (x[0] if x.ndim == 3 else x for x in (x1, x2))
+        a, b = (x1.T[:, None], x2.T[:, None]) if diag else (x1.T[:, :, None], x2.T[:, None])
+        joint, additive, plane, distrust, *lengths = self.hyperparameters.T[:, :, None, None]
+        width = len(lengths)
+        gaps = [(a[i] - b[i]).abs() / length for i, length in enumerate(lengths)]
+        if width == 1:
+            smooth = (joint + additive) * _matern(gaps[0])
+        else:
+            smooth = joint * _matern(torch.stack(gaps).square().sum(0).sqrt())
+            smooth += additive / width * sum(map(_matern, gaps))
+        tilt = 1 + 4 * ((a[:width] - 0.5) * (b[:width] - 0.5)).sum(0) / width
+        s1, s2 = x1[:, width:-1], x2[:, width:-1]
+        causal = (s1 * s2).sum(1) if diag else s1 @ s2.T
+        total = smooth + plane * tilt + causal + distrust * (a[-1] * b[-1])
+        return total[:, 0] if diag else total
+
+
+def _matern(distance: torch.Tensor) -> torch.Tensor:
+    r = 5**0.5 * distance
+    return (1 + r * (1 + r / 3)) * torch.exp(-r)
+
+
+@cache
+def _hyperparameters(width: int) -> np.ndarray:
+    """Rows [joint, additive and plane variance, t², a length scale per variable], log-normal."""
+    u = qmc.Sobol(5 + width, seed=0).random(_SAMPLED)
+    z = ndtri(u)
+    variance = np.exp(2 * (np.log(0.7) + 1.0 * z[:, 0]))
+    additive = np.sin(np.pi / 2 * u[:, 2]) ** 2
+    lengths = 0.22 * np.exp(0.8 * z[:, 1:2] + 0.5 * z[:, 5:])
+    plane, distrust = np.exp(2 * (np.log(0.4) + 0.7 * z[:, 3:5])).T
+    return np.column_stack(
+        [variance * (1 - additive), variance * additive, plane, distrust, lengths]
+    )
+
+
+class Surrogate:
+    """Conditioned on readings `y` (n,) at `CausalKernel`'s `inputs` for `width` variables."""
+
+    def __init__(self, inputs: np.ndarray, y: np.ndarray, width: int) -> None:
+        self._hyperparameters = _hyperparameters(width)
+        self._models: dict[int, SingleTaskGP] = {}
+        group = _groups(inputs[:, :width])
+        self._counts = np.bincount(group)
+        self.representatives = np.unique(group, return_index=True)[1]
+        self._inputs = inputs[self.representatives]
+        residual = y - inputs[:, -1]
+        self._residual = np.bincount(group, residual) / self._counts
+        self._evidence = self._log_evidence(np.square(residual - self._residual[group]).sum())
+        self.noise_evidence = logsumexp(self._evidence, axis=0)
+
+    def predict(self, inputs: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
+        """The effect's mean and standard deviation, each (_KEPT, C), given a noise level."""
+        x = torch.from_numpy(inputs)
+        if not len(self._counts):
+            variance = self._kernel(level).forward(x, x, diag=True).numpy()
+            return np.broadcast_to(inputs[:, -1], variance.shape), np.sqrt(variance)
+        # Only variances are needed, so the C × C covariance must stay unevaluated.
+        with torch.no_grad(), settings.max_eager_kernel_size(0):
+            posterior = self._model(level).posterior(x)
+            mean, variance = posterior.mean[..., 0].numpy(), posterior.variance[..., 0].numpy()
+        return inputs[:, -1] + mean, np.sqrt(variance)
+
+    def _log_evidence(self, scatter: float) -> np.ndarray:
+        """(_SAMPLED, levels). One eigendecomposition serves every noise level. `scatter` is the sum
+        of squares within groups of repeated readings."""
+        x, root = torch.from_numpy(self._inputs), np.sqrt(self._counts)
+        covariance = CausalKernel(self._hyperparameters).forward(x, x).numpy()
+        values, vectors = np.linalg.eigh(covariance * np.outer(root, root))
+        along = np.square((root * self._residual) @ vectors)[..., None]
+        noise = LEVELS**2
+        total = np.maximum(values, 0)[..., None] + noise
+        within = scatter / noise + (self._counts - 1).sum() * np.log(noise)
+        return -0.5 * ((along / total + np.log(total)).sum(1) + within)
+
+    def _kernel(self, level: int) -> CausalKernel:
+        """Resample evenly along the order of variance, so that few samples span the posterior."""
+        order = np.argsort(self._hyperparameters[:, :2].sum(1))
+        weights = softmax(self._evidence[order, level])
+        kept = np.searchsorted(weights.cumsum(), (np.arange(_KEPT) + 0.5) / _KEPT)
+        return CausalKernel(self._hyperparameters[order[kept]])
+
+    def _model(self, level: int) -> SingleTaskGP:
+        if level not in self._models:
+            noise = LEVELS[level] ** 2 / self._counts
+            x, y, variance = (
+                torch.from_numpy(each).expand(_KEPT, -1, -1)
+                for each in (self._inputs, self._residual[:, None], noise[:, None])
+            )
+            with validate_input_scaling(False), settings.min_fixed_noise(double_value=0.0):
+                self._models[level] = SingleTaskGP(
+                    x,
+                    y,
+                    variance,
+                    covar_module=self._kernel(level),
+                    mean_module=ZeroMean(),
+                    outcome_transform=None,
+                )
+        return self._models[level]
+
+
+def _groups(unit: np.ndarray) -> np.ndarray:
+    """Number the points' cells on the finest grid that leaves at most _MAX_POINTS of them."""
+    cells = 2.0**20
+    while True:
+        distinct, group = np.unique(np.rint(unit * cells), axis=0, return_inverse=True)
+        if len(distinct) <= _MAX_POINTS:
+            return group.ravel()
+        cells /= 1.3
