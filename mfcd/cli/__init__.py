@@ -26,6 +26,7 @@ COMMANDS = [
     "cancel",
     "report",
     "export",
+    "optimize",
     "simulate",
     "sweep",
 ]
