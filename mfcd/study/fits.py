@@ -12,6 +12,8 @@ from mfcd.tables import Layout
 # A fit starts warm from the posterior behind the last plan, not from the last one looked at, so
 # that looking at a study between two results does not change what it suggests.
 _LATEST, _PLANNED = "latest", "planned"
+# What a posterior raises on a state that it does not understand. That costs a fit, and no more.
+_STALE = (LookupError, TypeError, ValueError, RuntimeError)
 
 
 class Fits:
@@ -25,8 +27,7 @@ class Fits:
             return self._held[1]
         if posterior := self._restore(ledger, store):
             return posterior
-        planned = store.cached(_PLANNED)
-        posterior = self.fit(ledger, planned.arrays if planned else None)
+        posterior = self._refit(ledger, store.cached(_PLANNED))
         with suppress(OSError), store.writing():  # a read-only study can still be looked at
             self.keep(ledger, store)
         return posterior
@@ -49,14 +50,21 @@ class Fits:
         if revision not in ledger.history:
             store.append(fit_record(revision, ledger.spent, uncertainty(posterior)))
 
+    def _refit(self, ledger: Ledger, earlier: Record | None) -> Posterior:
+        # A state of these very data is one that has just failed to restore.
+        if earlier and earlier.body["revision"] != ledger.revision:
+            with suppress(*_STALE):  # a fault that is not the state's is raised again below
+                return self.fit(ledger, earlier.arrays)
+        return self.fit(ledger)
+
     def _restore(self, ledger: Ledger, store: Store) -> Posterior | None:
+        method = self._layout.options.method
         for name in (_PLANNED, _LATEST):
             cached = store.cached(name)
             if cached and cached.body["revision"] == ledger.revision:
                 data = self._layout.dataset(ledger.samples())
-                posterior = restore(
-                    data, self._knowledge, self._layout.options.method, cached.arrays
-                )
-                self._held = ledger.revision, posterior
-                return posterior
+                with suppress(*_STALE):
+                    posterior = restore(data, self._knowledge, method, cached.arrays)
+                    self._held = ledger.revision, posterior
+                    return posterior
         return None

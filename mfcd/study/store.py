@@ -95,10 +95,10 @@ class Store:
             if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                 raise InputError(f"{path} is not an mfcd {kind} file")
             version = connection.execute("PRAGMA user_version").fetchone()[0]
-            if version != FORMAT:
+            if not 1 <= version <= FORMAT:
                 raise InputError(
-                    f"{path} has format {version}, and mfcd {mfcd.__version__} reads format "
-                    f"{FORMAT}; open it with a newer release"
+                    f"{path} has format {version}, and mfcd {mfcd.__version__} reads formats "
+                    f"up to {FORMAT}; open it with a newer release"
                 )
             if connection.execute("SELECT count(*) - max(position) FROM log").fetchone()[0] != 1:
                 raise store._damaged("records are missing")
