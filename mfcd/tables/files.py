@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from mfcd.tables.cells import is_number, text
 from mfcd.tables.header import HEAD_ROWS, choose_columns, find_header, refuse_totals
 from mfcd.tables.limits import check_raw_shape
 
-Table = pd.DataFrame | np.ndarray | str | PathLike[str]  # or an AnnData
+Table: TypeAlias = pd.DataFrame | np.ndarray | str | PathLike[str]  # or an AnnData
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -174,7 +174,7 @@ def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
     filled = np.zeros(frame.shape, bool, order="F")
     for at, (_, column) in enumerate(frame.items()):
         filled[:, at] = _filled(column)
-    rows, columns = filled.any(axis=1), filled.any(axis=0)
+    rows, columns = filled.any(axis=1), filled.any(axis=0).tolist()
     frame = frame if rows.all() else frame[rows]
     refuse_totals(frame)
 

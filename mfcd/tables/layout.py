@@ -11,6 +11,7 @@ from mfcd.dataset import Dataset
 from mfcd.errors import InputError, MfcdWarning, position, unknown
 from mfcd.fidelity import declared_noise
 from mfcd.options import FitOptions
+from mfcd.tables.cautions import warn_of_repeated_rows, warn_of_reversed_fidelities
 from mfcd.tables.cells import MISSING, fold, place, text, to_text
 from mfcd.tables.columns import find_label, find_variables, label_columns, without_counter
 from mfcd.tables.files import Table, read_frame
@@ -158,7 +159,7 @@ class Layout:
         packed = np.ascontiguousarray(kinds).view(f"V{len(self.variables)}")[:, 0]
         _, first, codes = np.unique(packed, return_index=True, return_inverse=True)
         labels = [
-            write_targets(((at, row[at] == 2) for at in np.flatnonzero(row)), self.variables)
+            write_targets(((int(at), row[at] == 2) for at in row.nonzero()[0]), self.variables)
             for row in kinds[first]
         ]
         return np.array(labels, object)[codes]
@@ -202,7 +203,10 @@ def read_table(
     unused = set(frame.attrs["header"]) - set(variables)
     layout = Layout(variables, options, sorted(unused))
     targets, levels = layout.targets(frame, intervened), layout.levels(frame)
-    return layout, layout.samples(frame, values, targets, levels)
+    samples = layout.samples(frame, values, targets, levels)
+    warn_of_repeated_rows(frame, samples.values)
+    warn_of_reversed_fidelities(layout.fidelities)
+    return layout, samples
 
 
 def _check_mask(intervened: object, variables: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:

@@ -64,9 +64,7 @@ def _encode(frame: pd.DataFrame, suffix: str) -> bytes:
             frame.to_excel(book, index=False, freeze_panes=(1, 0))
             book.sheets["Sheet1"].autofit()
         return content.getvalue()
-    content_text = as_csv(frame, "\t" if suffix == ".tsv" else ",")
-    # Excel reads UTF-8 only after a byte-order mark, which other readers can do without.
-    return content_text.encode("ascii" if content_text.isascii() else "utf-8-sig")
+    return as_csv(frame, "\t" if suffix == ".tsv" else ",").encode()
 
 
 def _guard(cell: object) -> object:

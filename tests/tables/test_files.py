@@ -136,6 +136,20 @@ def test_named_index_is_left_out_with_a_warning():
     assert read(frame, variables=["index", "A", "µ"])[0].variables == ("index", "A", "µ")
 
 
+def test_rows_pasted_twice_are_pointed_out_but_equal_counts_are_not():
+    random = np.random.default_rng(0)
+    fine = pd.DataFrame(random.normal(size=(50, 3)).round(3), columns=list("ABC"))
+    with pytest.warns(MfcdWarning, match="repeats 10 of its rows exactly, first in row 50"):
+        assert len(read(pd.concat([fine, fine[:10]], ignore_index=True))[1]) == 60
+    assert len(read(random.poisson(3, (500, 3)))[1]) == 500
+
+
+def test_fidelities_listed_dearest_first_are_pointed_out():
+    fidelities = [{"name": "exact", "cost": 8}, {"name": "screen", "cost": 2}]
+    with pytest.warns(MfcdWarning, match="'screen', is taken for the real system"):
+        assert_clean(clean_frame(), fidelities=fidelities)
+
+
 def test_workbook_with_notes_title_offset_and_numbers_as_text(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes on run", 3])

@@ -1,0 +1,42 @@
+"""Input that can be fitted, but is more likely a slip than meant."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from mfcd.errors import MfcdWarning
+from mfcd.fidelity import Fidelity
+from mfcd.tables.cells import place
+
+_FEWEST_ROWS = 20  # distinct ones, to tell fine measurements from coarse ones
+_FINE = 0.9  # a column with this share of distinct values all but identifies a row
+
+
+def warn_of_repeated_rows(frame: pd.DataFrame, values: np.ndarray) -> None:
+    """Rows pasted twice pass for twice the evidence. Small counts, though, recur by chance."""
+    repeated = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).duplicated().to_numpy()
+    repeated = repeated & ((~np.isnan(values)).sum(axis=1) > 1)
+    distinct = len(values) - repeated.sum()
+    if not repeated.any() or distinct < _FEWEST_ROWS:
+        return
+    if sum(len(pd.unique(column)) >= _FINE * distinct for column in values.T) > 1:
+        first = place(frame, int(np.argmax(repeated)))
+        _warn(
+            f"the table repeats {repeated.sum():,} of its rows exactly, first in {first}; each "
+            "counts as a new sample, so remove any that were copied"
+        )
+
+
+def warn_of_reversed_fidelities(fidelities: Sequence[Fidelity]) -> None:
+    real, dearest = fidelities[-1], max(fidelities, key=lambda each: each.cost)
+    if dearest.cost > real.cost:
+        _warn(
+            f"the last fidelity, {real.name!r}, is taken for the real system, yet {dearest.name!r} "
+            "costs more; list the fidelities lowest first"
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, MfcdWarning, stacklevel=5)
