@@ -3,6 +3,7 @@
 Commands import the library inside their bodies, so that `mfcd --help` answers at once.
 """
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -61,9 +62,10 @@ def _options(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit: 0 if it worked, 2 on bad input, 1 if the system failed it."""
     given = list(sys.argv[1:] if arguments is None else arguments)
-    rest = [
-        each for each in given if each != "--profile"
-    ]  # it may stand before or after the command
+    # --profile may stand before or after the command.
+    rest = [each for each in given if each != "--profile"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # also in a Windows pipe
     timings = None
     try:
         with (

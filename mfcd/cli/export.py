@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -37,4 +36,4 @@ def export(
     else:
         with working("Exporting"):
             text = as_text(study, format)
-        sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the terminal's encoding
+        print(text, end="")

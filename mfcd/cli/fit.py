@@ -1,10 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.text import Text
 
 from mfcd.cli import parameters as given
+from mfcd.cli.fit_flags import with_fit_flags
 from mfcd.cli.output import count, hint, out, show, working
 
 if TYPE_CHECKING:
@@ -13,24 +14,16 @@ if TYPE_CHECKING:
 _BAR_WIDTH = 20
 
 
+@with_fit_flags
 def fit(
     data: Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet or h5ad.")],
-    batch: given.Batch = None,
-    log: given.Log = False,
-    variables: given.Variables = None,
-    ignore: given.Ignore = None,
-    config: given.Config = None,
-    method: given.Method = None,
-    seed: given.Seed = None,
+    options: dict[str, Any],
     as_format: given.AsFormat = given.Format.table,
 ) -> None:
     """Infer the causal graph from a table of measurements."""
     import mfcd
     from mfcd.options import FitOptions
 
-    options = given.gather(
-        config, variables, log, batch=batch, ignore=ignore, method=method, seed=seed
-    )
     with working("Fitting"):
         # One configuration file serves `fit` and `init`.
         posterior = mfcd.fit(
@@ -43,10 +36,14 @@ def fit(
 
 
 def describe_data(posterior: "Posterior") -> str:
+    import numpy as np
+
     data = posterior._data
     text = f"{count(len(data.variables), 'variable')}, {count(len(data.values), 'row')}"
     if interventional := int((data.hard | data.soft).any(axis=1).sum()):
         text += f" ({interventional:,} interventional)"
+    if blank := int(np.isnan(data.values).sum()):
+        text += f", {count(blank, 'cell')} not measured"
     if data.batch.any():
         text += f", {data.batch.max() + 1} batches"
     return text
@@ -85,5 +82,4 @@ def _show_graph(posterior: "Posterior") -> None:
 def _bar(forward: float, reverse: float) -> Text:
     solid = round(forward * _BAR_WIDTH)
     shaded = round((forward + reverse) * _BAR_WIDTH) - solid
-    marks = "█░" if out.encoding.startswith("utf") else "#-"
-    return Text.assemble((marks[0] * solid, "cyan"), (marks[1] * shaded, "dim"))
+    return Text.assemble(("█" * solid, "cyan"), ("░" * shaded, "dim"))

@@ -1,31 +1,23 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from mfcd.cli import parameters as given
 from mfcd.cli.fit import describe_data
+from mfcd.cli.fit_flags import with_fit_flags
 from mfcd.cli.output import count, hint, number, out, working
 
 
+@with_fit_flags
 def init(
     path: Annotated[Path, typer.Argument(metavar="STUDY", help="The study file to create.")],
     data: Annotated[Path, typer.Option(metavar="FILE", help="The measurements so far.")],
-    config: given.Config = None,
-    batch: given.Batch = None,
-    log: given.Log = False,
-    variables: given.Variables = None,
-    ignore: given.Ignore = None,
-    method: given.Method = None,
-    seed: given.Seed = None,
+    options: dict[str, Any],
 ) -> None:
     """Start a study file from a table of measurements."""
     import mfcd
     from mfcd.study.uncertainty import open_pairs
 
-    options = given.gather(
-        config, variables, log, batch=batch, ignore=ignore, method=method, seed=seed
-    )
     with working("Fitting"):
         study = mfcd.Study(data, path=path, **options)
     posterior, fidelities = study.posterior, study._layout.fidelities

@@ -1,0 +1,101 @@
+"""The flags that `fit` and `init` share, and the options that they stand for."""
+
+import csv
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from mfcd.errors import InputError
+
+Flag = str | None
+Repeated = list[str] | None
+
+
+def _many(metavar: str, meaning: str) -> Any:
+    return Option(metavar=metavar, help=f"{meaning} Can be repeated.")
+
+
+def gather(
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Fidelities and all other options.")
+    ] = None,
+    batch: Annotated[
+        Flag, Option(metavar="COLUMN", help="A label column; each batch gets its own offsets.")
+    ] = None,
+    log: Annotated[bool, Option("--log", help="Model the logarithms of the variables.")] = False,
+    variables: Annotated[
+        Flag, Option(metavar="A,B,...", help="The columns to use as variables, if not all.")
+    ] = None,
+    ignore: Annotated[Repeated, _many("COLUMN", "A column to leave out.")] = None,
+    control: Annotated[Repeated, _many("LABEL", "A label that means no intervention.")] = None,
+    soft: Annotated[Repeated, _many("A", "Interventions on A leave it its causes.")] = None,
+    require: Annotated[Repeated, _many("A,B", "A causes B directly.")] = None,
+    forbid: Annotated[Repeated, _many("A,B", "A does not cause B directly.")] = None,
+    edge_prior: Annotated[Repeated, _many("A,B,P", "A causes B with prior probability P.")] = None,
+    tier: Annotated[Repeated, _many("A,B,...", "No edge leads to an earlier tier.")] = None,
+    method: Annotated[
+        Flag, Option(metavar="NAME", help="collapsed (the default) or licence.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="The same seed gives the same result.")
+    ] = None,
+) -> dict[str, Any]:
+    """The configuration file's options. A flag that can be repeated adds to them; others win."""
+    from mfcd.options import read_config
+
+    names = variables and _split(variables)
+    single = dict(batch=batch, log=log or None, variables=names, method=method, seed=seed)
+    options = read_config(config)
+    options |= {key: each for key, each in single.items() if each is not None}
+    additions: dict[str, list[Any] | None] = {
+        "ignore": ignore,
+        "controls": control,
+        "soft": None if options.get("soft") is True else soft,
+        "required": [_edge("--require", each) for each in require or ()],
+        "forbidden": [_edge("--forbid", each) for each in forbid or ()],
+        "edge_priors": list(map(_edge_prior, edge_prior or ())),
+        "tiers": list(map(_split, tier or ())),
+    }
+    for key, more in additions.items():
+        if more:
+            options[key] = [*(options.get(key) or ()), *more]
+    return options
+
+
+def with_fit_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `gather`, in place of its parameter `options`."""
+    shared = inspect.signature(gather).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        options = gather(**{name: given.pop(name) for name in shared})
+        command(options=options, **given)
+
+    parameters = [*own, *shared.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+def _split(names: str) -> list[str]:
+    """A name that has a comma stands in double quotes, as in a CSV file."""
+    return next(csv.reader(names.splitlines(), skipinitialspace=True), [])
+
+
+def _edge(flag: str, given: str) -> list[str]:
+    if len(names := _split(given)) != 2:
+        raise InputError(f"{flag} takes CAUSE,EFFECT, not {given!r}")
+    return names
+
+
+def _edge_prior(given: str) -> tuple[str, str, float]:
+    try:
+        cause, effect, probability = _split(given)
+        return cause, effect, float(probability)
+    except ValueError:
+        raise InputError(f"--edge-prior takes CAUSE,EFFECT,PROBABILITY, not {given!r}") from None
