@@ -49,7 +49,9 @@ def fit(
     checked = FitOptions.check(options | dict(required=required, forbidden=forbidden, seed=seed))
     layout, samples = read_table(table, checked, intervened)
     data = layout.dataset(samples)
-    return infer(data, prior_knowledge(layout), method, checked.seed, **checked.method_options)
+    return infer(
+        data, prior_knowledge(layout), method, checked.seed, None, **checked.method_options
+    )
 
 
 def prior_knowledge(layout: Layout) -> Knowledge:

@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -29,7 +29,7 @@ def show(frame: pd.DataFrame, title: str = "", formats: Mapping[str, str] | None
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="bold", border_style="dim")
     for name, column in frame.items():
         numeric = column.dtype.kind in "iuf"
-        justify = "right" if numeric else "left"
+        justify: JustifyMethod = "right" if numeric else "left"
         table.add_column(Text(str(name)), justify=justify, overflow="fold", no_wrap=numeric)
     specs = [(formats or {}).get(name, "") for name in frame.columns]
     for row in frame.itertuples(index=False):

@@ -71,7 +71,9 @@ class Drawing:
             _draw_arrow(ax, arrow, curve, spot)
         for node, centre in self.layout.centres.items():
             box = self.boxes[node]
-            outline = FancyBboxPatch(centre - box / 2, *box, boxstyle="round,pad=0,rounding_size=4")
+            outline = FancyBboxPatch(
+                centre - box / 2, box[0], box[1], "round,pad=0,rounding_size=4"
+            )
             outline.set(facecolor=PALE_BLUE, edgecolor=BLUE, linewidth=0.8, zorder=3)
             outline.set_gid(f"box-{node}")
             ax.add_artist(outline)
@@ -157,7 +159,7 @@ class _MapText(Text):
     """Text whose size is in data units, so that it fits its box on axes of any size."""
 
     def __init__(self, at: np.ndarray, text: str, size: float, colour: str, gid: str) -> None:
-        super().__init__(*at, text, color=colour, ha="center", va="center", **VERBATIM)
+        super().__init__(at[0], at[1], text, color=colour, ha="center", va="center", **VERBATIM)
         self.set(gid=gid, zorder=4, in_layout=False, clip_on=True)
         self._map_size = size
 

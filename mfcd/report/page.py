@@ -42,9 +42,15 @@ _WORTH = {
     "spent": ("Spent", ""),
     "rows": ("Samples", ""),
     "noise_std": ("Reading noise", "a standard deviation, averaged over the variables"),
-    "offset": ("Offset", "how far its intercepts are from the next fidelity's, on a standardised scale"),
+    "offset": (
+        "Offset",
+        "how far its intercepts are from the next fidelity's, on a standardised scale",
+    ),
     "departure": ("Departure", "the same for its slopes"),
-    "departed_edges": ("Departed edges", "the share that lead into mechanisms unlike the real ones"),
+    "departed_edges": (
+        "Departed edges",
+        "the share that lead into mechanisms unlike the real ones",
+    ),
 }
 _RUN = ["done", "failed", "extra"]
 _PLAN = ["intervention", "value", "fidelity", "cost", "information", "settles"]

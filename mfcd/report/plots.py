@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -33,7 +33,7 @@ STROKES = [SURE, DOUBTFUL, CORRECT, REVERSED, FALSE, MISSED]
 
 SHADES = LinearSegmentedColormap.from_list("mfcd", ["#f8fafc", "#86b6e2", "#123f6b"])
 
-Truth = nx.DiGraph | pd.DataFrame | np.ndarray
+Truth: TypeAlias = nx.DiGraph | pd.DataFrame | np.ndarray
 
 
 def plot_graph(
@@ -69,7 +69,7 @@ def plot_probabilities(
     image = ax.imshow(p, cmap=SHADES, vmin=0, vmax=1, interpolation="none", gid="heat-map")
     size = float(np.clip(0.85 * 72 * min(ax.bbox.size) / ax.figure.dpi / d, 2, 10))
     labels = [name if len(name) <= 20 else f"{name[:10]}…{name[-9:]}" for name in names]
-    upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+    upright: dict[str, Any] = dict(rotation=90, rotation_mode="anchor", ha="right", va="center")
     ax.set_xticks(range(d), labels, fontsize=size, color=INK, **upright, **VERBATIM)
     ax.set_yticks(range(d), labels, fontsize=size, color=INK, **VERBATIM)
     ax.tick_params(length=0)

@@ -74,7 +74,7 @@ def read_results(
             levels[rows & (levels < 0)] = request.level
             values[rows & hard[:, at] & no_value & np.isnan(values[:, at]), at] = request.value
     _check_variables(frame, layout, present, (layout.measured[levels] & ~hard)[ran])
-    _check_other_columns(frame, layout, labelled=intervened is not None or ids.all())
+    _check_other_columns(frame, layout, labelled=intervened is not None or bool(ids.all()))
 
     hard[~ran] = False
     keep = ~ran | (~np.isnan(values) & ~hard).any(axis=1) | hard.all(axis=1)

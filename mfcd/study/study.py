@@ -152,8 +152,8 @@ class Study:
         """Withdraw pending experiments and free their cost; or, if they `failed`, charge it."""
         with self._store.writing():
             ledger = self._synced()
-            several = isinstance(ids, Iterable) and not isinstance(ids, str)
-            entries = [ledger.find(id) for id in dict.fromkeys(ids if several else [ids])]
+            listed = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+            entries = [ledger.find(id) for id in dict.fromkeys(listed)]
             closed = [_withdrawn(entry, failed) for entry in entries]
             if closed:
                 self._store.append(tell_record(closed))

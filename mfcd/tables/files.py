@@ -174,7 +174,7 @@ def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
     filled = np.zeros(frame.shape, bool, order="F")
     for at, (_, column) in enumerate(frame.items()):
         filled[:, at] = _filled(column)
-    rows, columns = filled.any(axis=1), filled.any(axis=0).tolist()
+    rows, columns = filled.any(axis=1), np.asarray(filled.any(axis=0))
     frame = frame if rows.all() else frame[rows]
     refuse_totals(frame)
 

@@ -120,7 +120,8 @@ def test_a_study_with_no_edge_and_no_money_left(pair, tmp_path):
 def test_warnings_of_the_fit_are_shown(pair, tmp_path):
     with pytest.warns(mfcd.MfcdWarning):
         study = mfcd.Study(pair.assign(**{"<flat>": 1.0}))
-    assert any("<flat>" in text for text in report_on(study, tmp_path).texts["p"])
+    diagnostics = report_on(study, tmp_path).html.split('id="diagnostics"')[1]
+    assert "&lt;flat&gt;&#39; is constant" in diagnostics
 
 
 def test_label_columns_may_have_other_names(pair, tmp_path):
