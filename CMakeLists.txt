@@ -12,6 +12,9 @@ find_package(Threads REQUIRED)
 pybind11_add_module(_native NO_EXTRAS csrc/module.cpp)
 target_include_directories(_native PRIVATE csrc)
 target_link_libraries(_native PRIVATE Threads::Threads)
+# These only bind, and pybind11's templates are slow to optimise.
+set_source_files_properties(csrc/module.cpp csrc/cuda/bindings.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 include(csrc/sampler/sources.cmake)
 include(csrc/cpu/sources.cmake)
+include(csrc/cuda/sources.cmake)

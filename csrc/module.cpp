@@ -3,10 +3,14 @@
 
 namespace mfcd {
 void bind_cpu(pybind11::module_ module);
+void bind_cuda(pybind11::module_ module);
 void bind_sampler(pybind11::module_ module);
 }  // namespace mfcd
 
 PYBIND11_MODULE(_native, module) {
   mfcd::bind_cpu(module.def_submodule("cpu"));
   mfcd::bind_sampler(module.def_submodule("sampler"));
+#ifdef MFCD_CUDA_ARCHITECTURES
+  mfcd::bind_cuda(module.def_submodule("cuda"));
+#endif
 }

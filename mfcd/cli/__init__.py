@@ -30,6 +30,7 @@ COMMANDS = [
     "optimize",
     "simulate",
     "sweep",
+    "info",
 ]
 
 app = typer.Typer(

@@ -11,16 +11,19 @@ A backend is a module with these functions, which get validated arrays in model 
 from importlib import import_module
 from types import ModuleType
 
-from mfcd.errors import unknown
+from mfcd.errors import InputError, unknown
+from mfcd.kernels import cuda_check, cuda_device
 
 MAX_SAMPLES = 2**31 - 1
 MAX_SEED = 2**64 - 1
-_MODULES = {"cpu": "cpu", "torch": "reference"}
+_MODULES = {"cuda": "cuda", "cpu": "cpu", "torch": "reference"}
 
 
 def choose(name: str) -> ModuleType:
     if name == "auto":
-        name = "cpu"
+        name = "cuda" if cuda_check.trusted() else "cpu"
+    elif name == "cuda" and (reason := cuda_device.unavailable()):
+        raise InputError(f"backend 'cuda' cannot run here: {reason}")
     if name not in _MODULES:
         raise unknown("backend", name, ["auto", *_MODULES])
     return import_module(f"mfcd.kernels.{_MODULES[name]}")
