@@ -10,6 +10,10 @@ import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+SOURCE = Path(__file__).resolve().parent
+# The same place for every kind of install, so that a compiler cache recognises the commands.
+BUILD = SOURCE / "build" / "native"
+
 
 class CMakeBuild(build_ext):
     def build_extension(self, extension: Extension) -> None:
@@ -19,8 +23,8 @@ class CMakeBuild(build_ext):
             # The cache of an earlier install names tools in pip's deleted build environment.
             "--fresh",
             "-GNinja",
-            f"-S{Path(__file__).resolve().parent}",
-            f"-B{self.build_temp}",
+            f"-S{SOURCE}",
+            f"-B{BUILD}",
             "-DCMAKE_BUILD_TYPE=Release",
             f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={output.parent}",
             f"-DPython_EXECUTABLE={sys.executable}",
@@ -29,7 +33,7 @@ class CMakeBuild(build_ext):
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
         subprocess.run(configure, check=True)
-        subprocess.run(["cmake", "--build", self.build_temp, "--target", "_native"], check=True)
+        subprocess.run(["cmake", "--build", BUILD, "--target", "_native"], check=True)
 
 
 setup(ext_modules=[Extension("mfcd._native", sources=[])], cmdclass={"build_ext": CMakeBuild})

@@ -1,6 +1,7 @@
 """Multi-fidelity active causal discovery: which experiment to run next, and on which instrument."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,18 @@ if TYPE_CHECKING:
     from mfcd.profiling import profile
     from mfcd.study import Study, load
 
+    _native: Any
+
 __version__ = "0.1.0"
 
 # Python started in a checkout imports this folder, which has no compiled module after a plain
 # `pip install .`; the installed copy then supplies it.
 __path__ = extend_path(__path__, __name__)
+if find_spec("mfcd._native") is None:
+    raise ImportError(
+        f"{__path__[0]} has no compiled module for this Python: "
+        "run `pip install -e .` in the checkout"
+    )
 
 __all__ = [
     "Fidelity",
