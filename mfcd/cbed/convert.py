@@ -49,12 +49,12 @@ def from_dibs(
         return Particles.linear(linear[keep], noise[keep], particle_weights=weights)
     if getattr(model, "activation", "relu") != "relu":
         raise InputError(f"the networks' activation must be 'relu', not {model.activation!r}")
-    layers = (layer[keep] for layer in _layers(theta, count, d))
-    return Particles.mlp(adjacency[keep], *layers, noise[keep], particle_weights=weights)
+    w1, b1, w2, b2 = (layer[keep] for layer in _layers(theta, count, d))
+    return Particles.mlp(adjacency[keep], w1, b1, w2, b2, noise[keep], particle_weights=weights)
 
 
-def from_cbed(model: Any) -> Particles:
-    """The current posterior of one of CBED's models."""
+def from_cbed(model: Any, *, weighted: bool = True) -> Particles:
+    """The current posterior of one of CBED's models, with or without its particles' weights."""
     if getattr(model, "dags", None) is None or not len(model.dags):
         raise InputError("the model has no acyclic graphs yet: call model.update first")
     if hasattr(model.dags[0], "weight_mat"):  # the bootstrap, whose graphs are causaldag.GaussDAG
@@ -71,7 +71,7 @@ def from_cbed(model: Any) -> Particles:
     # In CBED's copy of DiBS this is a standard deviation for networks, and otherwise a variance.
     noise = _array(model.inference_model.obs_noise, "obs_noise")
     std = noise if isinstance(theta, list | tuple) else np.sqrt(noise)
-    return from_dibs(graphs, theta, noise_std=std, log_weights=log_weights)
+    return from_dibs(graphs, theta, noise_std=std, log_weights=log_weights if weighted else None)
 
 
 def _layers(theta: Any, count: int, d: int) -> tuple[np.ndarray, ...]:
@@ -105,10 +105,10 @@ def _noise_std(model: Any, noise_std: ArrayLike | None, shape: tuple[int, int]) 
 
 def _acyclic(adjacency: np.ndarray) -> np.ndarray:
     """(P,) bool. Removing the variables without parents, again and again, leaves only cycles."""
-    left = np.ones(adjacency.shape[:2], bool)
+    left: np.ndarray = np.ones(adjacency.shape[:2], bool)
     while ((fewer := (adjacency & left[:, :, None]).any(axis=1)) != left).any():
         left = fewer
-    return ~left.any(axis=1)
+    return left.sum(axis=1) == 0
 
 
 def _array(value: Any, name: str, *shape: int) -> np.ndarray:

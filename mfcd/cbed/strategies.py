@@ -14,6 +14,7 @@ from mfcd.design.gain import NEGLIGIBLE, Gain
 from mfcd.design.search import Optima, maximise
 from mfcd.design.space import GRID_POINTS, Experiment
 from mfcd.errors import InputError, MfcdWarning, position
+from mfcd.kernels import Particles
 
 VALUE_STRATEGIES = ("fixed", "grid", "gp-ucb", "sample-dist")
 SAMPLE_WIDENING = 1.5  # CBED's "sample-dist" draws this much wider than the observed values
@@ -63,12 +64,21 @@ class CBEDStrategy:
         """The information, in nats, of setting each node to its sampler's value."""
         values = np.array([float(sampler.value) for sampler in value_samplers])
         gain = Gain(
-            from_cbed(self.model), samples=self.num_samples, seed=self._seed, backend=self._backend
+            self._particles(), samples=self.num_samples, seed=self._seed, backend=self._backend
         )
         targets = _check_nodes(nodes, self.args.num_nodes)
         if len(values) != len(targets) or not np.isfinite(values).all():
             raise InputError(f"each of the {len(targets)} nodes needs one finite value")
         return gain(targets, values, np.zeros_like(targets)), {}
+
+    def _particles(self) -> Particles:
+        particles = from_cbed(self.model)
+        if len(particles) == 1 or particles._ceiling() > NEGLIGIBLE:
+            return particles
+        # Weights in proportion to a likelihood collapse like this, and would score everything 0.
+        message = "one particle has all the weight, so the scores treat the particles as equal"
+        warnings.warn(message, MfcdWarning, stacklevel=2)
+        return from_cbed(self.model, weighted=False)
 
     def _choose(self, search: "_Search") -> list[tuple[int, int]]:
         """The batch, as rows and columns of `search.values`."""
@@ -135,7 +145,7 @@ class _Search:
             self._starts = min(max(args.exploration_steps, 2), args.num_intervention_values)
             self._rounds += args.num_intervention_values - self._starts
 
-        particles = from_cbed(strategy.model)
+        particles = strategy._particles()
         self.gain = Gain(
             particles, samples=strategy.num_samples, seed=strategy._seed, backend=strategy._backend
         )
@@ -168,7 +178,8 @@ def _values(kind: str, args: Any, nodes: np.ndarray, random: np.random.Generator
     elif kind == "grid":
         values = np.array([] if args.intervention_values is None else args.intervention_values)
     elif kind == "gp-ucb":
-        values = np.linspace(*args.node_range, GRID_POINTS)
+        low, high = args.node_range
+        values = np.linspace(low, high, GRID_POINTS)
     else:
         mean, std = (np.asarray(each)[nodes, None] for each in (args.sample_mean, args.sample_std))
         shape = (len(nodes), args.num_intervention_values)

@@ -5,7 +5,6 @@ from functools import partial
 
 from mfcd.design import baselines
 from mfcd.design.custom import Strategy, follow
-from mfcd.design.edges import OpenEdges
 from mfcd.design.greedy import information_per_cost
 from mfcd.design.problem import Problem
 from mfcd.design.space import Basket, Experiment, Pick, Plan, Space
@@ -62,9 +61,8 @@ def plan(
     fill = _BY_NAME[strategy] if isinstance(strategy, str) else partial(follow, strategy)
     fill(problem, basket)
 
-    edges = OpenEdges(problem.probability)
     picks = tuple(
-        Pick(*experiment, cost, information, edges.settled_by(experiment.variable))
+        Pick(*experiment, cost, information, problem.edges.settled_by(experiment.variable))
         for experiment, cost, information in zip(
             basket.experiments, basket.costs, basket.information, strict=True
         )

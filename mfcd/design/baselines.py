@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mfcd.design.greedy import FIRST_ROUNDS, Greedy
+from mfcd.design.greedy import FIRST_ROUNDS, FIRST_WIDTH, Greedy
 from mfcd.design.problem import Problem
 from mfcd.design.search import maximise
 from mfcd.design.space import Basket
@@ -17,11 +17,9 @@ def cbed(problem: Problem, basket: Basket, *, real: bool) -> None:
     system's and ignores costs."""
     if not _offered(basket, real).any():
         return
-    greedy = Greedy(problem)
+    greedy = Greedy(problem, _as_real(_offered(basket, real)))
     while (offered := _offered(basket, real)).any():
-        worth = np.zeros(offered.shape)
-        worth[:, -1] = offered.any(axis=1)
-        row, value, top, gain = greedy.propose(worth)
+        row, value, top, gain = greedy.propose(_as_real(offered))
         level = problem.random.choice(np.flatnonzero(offered[row]))
         greedy.accept(basket.add(row, value, level, gain)._replace(level=top))
     basket.saturated = greedy.saturated
@@ -46,9 +44,8 @@ def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
         chunks = min(len(rows), 1 + settings.size * AIT_PARTICLES * AIT_OUTCOMES // AIT_CHUNK)
         return np.concatenate([variance_ratio(part) for part in np.array_split(settings, chunks)])
 
-    found = maximise(
-        score, problem.model_values, np.ones(len(problem.variables)), rounds=FIRST_ROUNDS
-    )
+    worth = np.ones(len(problem.variables))
+    found = maximise(score, problem.model_values, worth, rounds=FIRST_ROUNDS, width=FIRST_WIDTH)
     turns = (problem.variables[:, None] == [each.variable for each in problem.pending]).sum(axis=1)
     while (offered := _offered(basket, real)).any():
         row = int(np.lexsort([-found.score, turns, ~offered.any(axis=1)])[0])
@@ -64,11 +61,8 @@ def soft(problem: Problem, basket: Basket) -> None:
     offered = basket.affordable() & trusted
     if not offered.any():
         return
-    greedy = Greedy(problem)
-    greedy.propose(offered / cost)
-    assert greedy.first is not None
-    gains = np.where(offered, greedy.first.score.reshape(cost.shape), 0)
-    columns = greedy.first.column.reshape(cost.shape)
+    greedy = Greedy(problem, offered / cost)
+    values, gains = greedy.survey(offered)
     logits = gains / cost / (SOFT_TEMPERATURE * (gains / cost).max() or 1)
     turns = np.zeros(cost.shape)  # a pair comes round again only after all others that fit
     while (offered := basket.affordable() & trusted).any():
@@ -76,7 +70,7 @@ def soft(problem: Problem, basket: Basket) -> None:
         draw = np.where(offered, logits + problem.random.gumbel(size=cost.shape), -np.inf)
         row, level = divmod(int(draw.argmax()), cost.shape[1])
         turns[row, level] += 1
-        basket.add(row, problem.values[row, columns[row, level]], level, gains[row, level])
+        basket.add(row, values[row, level], level, gains[row, level])
     basket.saturated = greedy.saturated
 
 
@@ -94,6 +88,13 @@ def random(problem: Problem, basket: Basket) -> None:
 
 def none(problem: Problem, basket: Basket) -> None:
     """No experiments."""
+
+
+def _as_real(offered: np.ndarray) -> np.ndarray:
+    """(V, M) 1 at the top fidelity of each variable that is offered at any."""
+    worth = np.zeros(offered.shape)
+    worth[:, -1] = offered.any(axis=1)
+    return worth
 
 
 def _offered(basket: Basket, real: bool) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Which uncertain edges an experiment bears on, judged from the edge probabilities alone."""
 
+from copy import copy
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
@@ -35,10 +37,11 @@ class OpenEdges:
         """(d,) the remaining doubt that an experiment on each variable addresses."""
         return self._reach @ self._doubt.sum(axis=1)
 
-    def plan(self, variable: int) -> None:
-        """Discount what an experiment on `variable` addresses."""
-        moved = SETTLED_SHARE * self._reach[variable]
-        self._doubt *= (1 - moved[:, None]) * (1 - moved * self._turned)
+    def after(self, variable: int) -> "OpenEdges":
+        """With less doubt about what an experiment on `variable` addresses."""
+        moved, later = SETTLED_SHARE * self._reach[variable], copy(self)
+        later._doubt = self._doubt * (1 - moved[:, None]) * (1 - moved * self._turned)
+        return later
 
     def settled_by(self, variable: int) -> tuple[tuple[int, int], ...]:
         """The edges that an experiment on `variable` says most about, each in its likelier

@@ -12,6 +12,8 @@ PARTICLES = 64
 # Likelihood terms per candidate (particles² × outcomes). Fewer particles get more outcomes each.
 WORK = 64 * 64 * 16
 FEWEST_OUTCOMES, MOST_OUTCOMES = 16, 512
+ROUGH_SHARE = 8  # a rough estimate draws one in this many of the outcomes
+SAME_NOISE = 0.9  # structural noise down to this share of the top level's counts as no less
 # An estimate of a small information I from N outcomes has a standard error near sqrt(2 I / N). At
 # N = 1,000, gains below this are within two standard errors of nothing.
 NEGLIGIBLE = 0.01
@@ -65,16 +67,24 @@ class Gain:
     def __call__(self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """(C,) nats, for values in the user's units. Noise can make a gain slightly negative."""
         given = self._designs(*map(np.array, zip(*self.given, strict=True))) if self.given else None
-        joint = information(
-            self._particles,
-            self._designs(variables, values, levels),
-            given=given,
-            samples=self._samples,
-            seed=self._seed,
-            repeats=self._repeats,
-            backend=self._backend,
+        return (
+            self._joint(self._designs(variables, values, levels), given, self._samples) - self.known
         )
-        return joint - self.known
+
+    def bound(self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(C,) nats that each experiment is unlikely to exceed, alone or after others: a rough
+        estimate plus two standard errors, at a fraction of the work."""
+        samples = max(self._samples // ROUGH_SHARE, 1)
+        rough = self._joint(self._designs(variables, values, levels), None, samples).clip(0)
+        outcomes = samples / np.square(self._particles.weights).sum()
+        return rough + 2 * np.sqrt(2 * rough / outcomes) + 2 / outcomes
+
+    def blurred_levels(self) -> np.ndarray:
+        """(M,) bool: the levels at least as noisy as the top one, which tell no more than it."""
+        layout = self._particles._layout
+        noise_std = layout.families["noise_std"][layout.index].mean(axis=1)
+        reads_worse = (layout.reading_std >= layout.reading_std[-1]).all(axis=1)
+        return np.asarray(reads_worse & (noise_std >= SAME_NOISE * noise_std[-1]).all(axis=1))
 
     def condition(self, experiments: Sequence[Experiment]) -> None:
         """From now on, measure gains beyond exactly these experiments."""
@@ -90,6 +100,17 @@ class Gain:
     def saturates(self, joint: float) -> bool:
         """Whether so much information reflects the number of particles, not the experiments."""
         return bool(self._undersampled and joint > SATURATED_SHARE * self.ceiling)
+
+    def _joint(self, designs: Designs, given: Designs | None, samples: int) -> np.ndarray:
+        return information(
+            self._particles,
+            designs,
+            given=given,
+            samples=samples,
+            seed=self._seed,
+            repeats=self._repeats,
+            backend=self._backend,
+        )
 
     def _designs(self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray) -> Designs:
         model = self._particles._scaling.to_model(values, variables)

@@ -1,18 +1,19 @@
 """The greedy batch planner: add the experiment with the most new information per cost."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from mfcd.design.edges import OpenEdges
 from mfcd.design.gain import NEGLIGIBLE
 from mfcd.design.problem import Problem
 from mfcd.design.search import Optima, maximise
 from mfcd.design.space import Basket, Experiment
 
-FIRST_ROUNDS = 7  # of GP-UCB
-LATER_ROUNDS = 2  # later picks start from the best values found so far
+FIRST_ROUNDS = 6  # of GP-UCB, on rough estimates, which are cheap enough for many arms a round
+FIRST_WIDTH = 32
+LATER_ROUNDS = 2  # on full estimates, starting from the best values found so far
 # Every kernel call simulates the experiments that it conditions on, so they are kept few.
 LONGEST_CONDITION = 24
 # With no budget and no `n`, a batch ends when a pick gives less than this share of the first one's
@@ -28,48 +29,55 @@ class Greedy:
     of its uncertain edges that they address. If a single experiment uses it up, information cannot
     rank the variables, and the doubt about their edges does.
 
-    An arm is a (variable, fidelity) pair, numbered variable × M + level.
+    An arm is a (variable, fidelity) pair, numbered variable × M + level. Rough estimates bound
+    every arm's gain, and only the arms that could then win get full ones.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, worth: np.ndarray) -> None:
         self._problem = problem
         self._gain = problem.gain
         self._levels = problem.space.cost.shape[1]
         self._grid = problem.model_values.repeat(self._levels, axis=0)
-        self._edges = OpenEdges(problem.probability)
-        self._at_first = self._edges.at_stake()[problem.variables]
-        self._novelty = np.ones(len(problem.variables))
-        self._retired: list[Experiment] = []
-        self._latest: Optima | None = None
-        self.first: Optima | None = None  # the search that was conditioned on no pick
+        self._bounds = self._screen(worth)
         self.saturated = False
+        self.restart()
 
-        self._retire(problem.pending[:-LONGEST_CONDITION])
-        self._gain.condition(problem.pending[-LONGEST_CONDITION:])
+    def restart(self) -> None:
+        """Forget the picks, and condition on the pending experiments alone."""
+        pending = self._problem.pending
+        self._edges = self._problem.edges
+        self._retired: list[Experiment] = []
+        self._retire(pending[:-LONGEST_CONDITION])
+        self._gain.condition(pending[-LONGEST_CONDITION:])
+        self._latest = self._bounds
+
+    @property
+    def most(self) -> float:
+        """The nats that no single experiment is likely to exceed."""
+        return float(self._bounds.score.max() + NEGLIGIBLE)
 
     def propose(self, worth: np.ndarray) -> tuple[int, float, int, float]:
         """The row, value, level and gain of the experiment with the largest gain × worth (V, M).
 
         The gain is 0 if no experiment has one that stands out from Monte Carlo noise.
         """
-        gain = self._gain
+        gain, problem = self._gain, self._problem
         self.saturated |= gain.saturates(gain.known)
         if gain.saturates(gain.known) or len(gain.given) > LONGEST_CONDITION:
             self._retire(gain.given)
             gain.condition([])
-            self._latest = None if self._problem.pending else self.first
+            self._latest = self._bounds
 
         found = self._search(worth * self._novelty[:, None])
         if not gain.given and gain.saturates(found.score[found.winner]):
             self.saturated = True
-            stake = self._edges.at_stake()[self._problem.variables]
-            found = replace(found, winner=int((found.score * (worth.T * stake).T.ravel()).argmax()))
+            found = self._search(worth * self._edges.at_stake()[problem.variables, None])
         row, level = divmod(found.winner, self._levels)
-        value = self._problem.values[row, found.column[found.winner]]
+        value = problem.values[row, found.column[found.winner]]
         self._proposed = found.score[found.winner] + NEGLIGIBLE
-        if self.saturated and (self._problem.variables[row], value, level) in self._retired:
-            value = untried_value(self._problem, row, [*self._retired, *gain.given])
-            self._proposed = self._score(np.array([found.winner]), np.array([value]))[0]
+        if self.saturated and (problem.variables[row], value, level) in self._retired:
+            value = untried_value(problem, row, [*self._retired, *gain.given])
+            self._proposed = gain(problem.variables[[row]], np.array([value]), np.array([level]))[0]
         fresh = self._proposed * self._novelty[row]
         return row, value, level, fresh if fresh > NEGLIGIBLE else 0.0
 
@@ -77,33 +85,67 @@ class Greedy:
         """Condition on the latest proposal."""
         self._gain.add(experiment, self._proposed)
 
-    def _search(self, worth: np.ndarray) -> Optima:
-        def score(arms: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            # Without the deduction, noise divided by a small cost would outbid a real gain.
-            values = self._problem.values[arms // self._levels, columns]
-            return (self._score(arms, values) - NEGLIGIBLE).clip(0)
+    def survey(self, offered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(V, M) the best value found for every arm that is `offered`, and its gain."""
+        columns = self._latest.column.reshape(offered.shape)
+        values = np.take_along_axis(self._problem.values, columns, axis=1)
+        rows, levels = offered.nonzero()
+        gains = np.zeros(offered.shape)
+        gains[offered] = self._gain(self._problem.variables[rows], values[offered], levels).clip(0)
+        self.saturated |= self._gain.saturates(self._gain.known + gains.max())
+        return values, gains
 
+    def _screen(self, worth: np.ndarray) -> Optima:
+        """A bound on every arm's score, and its likely best value.
+
+        Reading noise makes an estimate many times dearer, so the search runs at the top level,
+        whose information bounds that of the levels that only blur it.
+        """
+        rough, levels = partial(self._score, self._gain.bound), self._levels
+        at_top = np.zeros(worth.shape)
+        at_top[:, -1] = worth.max(axis=1)
+        top = maximise(
+            rough,
+            self._grid,
+            at_top.ravel(),
+            rounds=FIRST_ROUNDS,
+            width=FIRST_WIDTH,
+            ceiling=self._gain.ceiling,
+        )
+        score = top.score.reshape(worth.shape)[:, -1:]
+        score = np.where(self._gain.blurred_levels(), score, self._gain.ceiling) * (worth > 0)
+        bounds = replace(
+            top, score=score.ravel(), column=top.column[levels - 1 :: levels].repeat(levels)
+        )
+        if len(worth) <= FIRST_WIDTH or levels == 1:
+            return bounds
+        return maximise(rough, self._grid, worth.ravel(), rounds=1, earlier=bounds)
+
+    def _search(self, worth: np.ndarray) -> Optima:
         self._latest = maximise(
-            score,
+            partial(self._score, self._gain),
             self._grid,
             worth.ravel(),
-            rounds=FIRST_ROUNDS if self._latest is None else LATER_ROUNDS,
+            rounds=LATER_ROUNDS,
             earlier=self._latest,
             ceiling=max(self._gain.ceiling - self._gain.known - NEGLIGIBLE, 0),
         )
-        self.first = self.first or self._latest
         return self._latest
 
-    def _score(self, arms: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def _score(
+        self, estimate: Callable[..., np.ndarray], arms: np.ndarray, columns: np.ndarray
+    ) -> np.ndarray:
         rows, levels = np.divmod(arms, self._levels)
-        return self._gain(self._problem.variables[rows], values, levels)
+        nats = estimate(self._problem.variables[rows], self._problem.values[rows, columns], levels)
+        # Without the deduction, noise divided by a small cost would outbid a real gain.
+        return (nats - NEGLIGIBLE).clip(0)
 
     def _retire(self, experiments: Sequence[Experiment]) -> None:
         for experiment in experiments:
-            self._edges.plan(experiment.variable)
+            self._edges = self._edges.after(experiment.variable)
         self._retired += experiments
-        share = self._edges.at_stake()[self._problem.variables] / self._at_first
-        self._novelty = share.clip(np.finfo(np.float32).tiny)
+        share = self._edges.at_stake() / self._problem.edges.at_stake()
+        self._novelty = share[self._problem.variables].clip(np.finfo(np.float32).tiny)
 
 
 def information_per_cost(problem: Problem, basket: Basket) -> None:
@@ -112,8 +154,8 @@ def information_per_cost(problem: Problem, basket: Basket) -> None:
     offered = basket.affordable() & trusted
     if not offered.any():
         return
-    greedy = Greedy(problem)
     cost = problem.space.cost
+    greedy = Greedy(problem, offered / cost)
     while (affordable := basket.affordable() & trusted).any():
         row, value, level, gain = greedy.propose(affordable / cost)
         enough = (
@@ -126,20 +168,22 @@ def information_per_cost(problem: Problem, basket: Basket) -> None:
         greedy.accept(basket.add(row, value, level, gain))
     basket.saturated = greedy.saturated
 
-    if basket.n is None and basket.costs and greedy.first and not greedy.saturated:
-        _prefer_single(problem, basket, greedy.first, offered)
+    if basket.n is None and basket.costs and not greedy.saturated:
+        _prefer_single(greedy, basket, offered)
     if not (basket.open_ended and basket.costs):
         level = basket.experiments[0].level if basket.costs else offered.nonzero()[1].max()
         add_checks(problem, basket, level)
 
 
-def _prefer_single(problem: Problem, basket: Basket, first: Optima, offered: np.ndarray) -> None:
+def _prefer_single(greedy: Greedy, basket: Basket, offered: np.ndarray) -> None:
     """Cheap picks can leave too little for one dear experiment that is worth more than them all."""
-    gains = np.where(offered.ravel(), first.score, 0) + NEGLIGIBLE
-    row, level = divmod(int(gains.argmax()), offered.shape[1])
-    if gains.max() > sum(basket.information) + NEGLIGIBLE:
-        basket.clear()
-        basket.add(row, problem.values[row, first.column[gains.argmax()]], level, gains.max())
+    to_beat = sum(basket.information) + NEGLIGIBLE
+    if greedy.most > to_beat:
+        greedy.restart()
+        single = greedy.propose(offered.astype(float))
+        if single[-1] > to_beat:
+            basket.clear()
+            basket.add(*single)
 
 
 def add_checks(problem: Problem, basket: Basket, level: int) -> None:
@@ -148,8 +192,8 @@ def add_checks(problem: Problem, basket: Basket, level: int) -> None:
 
     Unless `n` asks for more, no variable that is already in the plan gets one.
     """
-    d = len(problem.probability)
-    stake = OpenEdges(problem.probability).at_stake()[problem.variables]
+    d = len(problem.posterior.variables)
+    stake = problem.edges.at_stake()[problem.variables]
     done = problem.posterior._data.hard.sum(axis=0)[problem.variables] / problem.space.repeats
     while True:
         planned = [*problem.pending, *basket.experiments]

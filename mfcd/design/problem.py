@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mfcd.design.edges import OpenEdges
 from mfcd.design.gain import Gain
 from mfcd.design.space import Experiment, Space
 from mfcd.posterior.base import About, Posterior
@@ -36,8 +37,8 @@ class Problem:
         return self.posterior._scaling.to_model(self.values, self.variables[:, None])
 
     @cached_property
-    def probability(self) -> np.ndarray:
-        return self.posterior.edge_probabilities().to_numpy()
+    def edges(self) -> OpenEdges:
+        return OpenEdges(self.posterior.edge_probabilities().to_numpy())
 
     @cached_property
     def gain(self) -> Gain:

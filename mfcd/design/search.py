@@ -15,8 +15,8 @@ Score = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (arms, grid columns) -
 
 LENGTH_SCALE = 0.3  # of the range
 # An arm's prior standard deviation, as a share of its best score. With EXPLORATION it says that an
-# arm may be about twice as good between its ends as at them.
-AMPLITUDE = 0.5
+# arm may be 2.5 times as good between its ends as at them.
+AMPLITUDE = 0.75
 EXPLORATION = 2.0
 TOLERANCE = 0.02  # a value is tried only if it might beat the best by this share
 ARMS_PER_ROUND = 8
@@ -44,11 +44,13 @@ def maximise(
     starts: int = 2,
     earlier: Optima | None = None,
     ceiling: float = np.inf,
+    width: int = ARMS_PER_ROUND,
 ) -> Optima:
     """Find the arm and value with the largest score × worth, in `rounds` rounds or fewer.
 
     `grid` (N, G) holds ascending values, and arms of no `worth` (N,) are left out. Every arm begins
     with `starts` evenly spaced values, among them the ends, where linear mechanisms differ most.
+    A later round tries one more value for each of at most `width` arms.
 
     `earlier` is a search whose scores bound the present ones from above. Arms then enter best bound
     first, and only while they could still win (the lazy greedy rule of Minoux, 1978), which may
@@ -70,7 +72,7 @@ def maximise(
         with stage("gp-ucb"):
             wanted = np.zeros(grid.shape, bool)
             if to_beat >= 0 and rounds > 0:
-                wanted[_next_values(position, seen, worth, to_beat, ceiling)] = True
+                wanted[_next_values(position, seen, worth, to_beat, ceiling, width)] = True
             promise = np.where(waiting, bound, 0) * worth
             entering = _largest(np.where(waiting, promise, -np.inf), intake, above=to_beat)
             wanted[entering[:, None], start[entering]] = True
@@ -99,7 +101,12 @@ def _largest(values: np.ndarray, count: int, above: float) -> np.ndarray:
 
 
 def _next_values(
-    position: np.ndarray, seen: np.ndarray, worth: np.ndarray, to_beat: float, ceiling: float
+    position: np.ndarray,
+    seen: np.ndarray,
+    worth: np.ndarray,
+    to_beat: float,
+    ceiling: float,
+    width: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The arms whose upper confidence bound could win, and the column where it peaks."""
     best = seen.max(axis=1)
@@ -107,7 +114,7 @@ def _next_values(
     hope = best[arms] * (1 + 2 * EXPLORATION * AMPLITUDE)  # spares hopeless arms the algebra
     arms = arms[hope * worth[arms] >= to_beat]
     upper = _upper_bound(position[arms], seen[arms])
-    chosen = _largest(upper.max(axis=1).clip(0, ceiling) * worth[arms], ARMS_PER_ROUND, to_beat)
+    chosen = _largest(upper.max(axis=1).clip(0, ceiling) * worth[arms], width, to_beat)
     return arms[chosen], upper[chosen].argmax(axis=1)
 
 

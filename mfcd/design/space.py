@@ -34,8 +34,8 @@ class Space:
         """
         columns = np.array(self.variables)[:, None]
         ends = np.column_stack([self.low, self.high]).astype(float)
-        model = scaling.to_model(ends, columns)
-        spread = scaling.to_user(np.linspace(*model.T, GRID_POINTS, axis=1), columns)
+        low, high = scaling.to_model(ends, columns).T
+        spread = scaling.to_user(np.linspace(low, high, GRID_POINTS, axis=1), columns)
         spread = spread.clip(ends[:, :1], ends[:, 1:])
         spread[:, [0, -1]] = ends
         rows = [

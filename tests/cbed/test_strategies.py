@@ -124,6 +124,13 @@ def test_each_acquire_reads_the_updated_model():
     assert list(strategy.acquire(NODES, 1)) == [4]
 
 
+def test_collapsed_weights_still_give_a_useful_batch():
+    collapsed = model("linear")
+    collapsed.posterior[2][:] = [0, -300, -900, -50]
+    with pytest.warns(mfcd.MfcdWarning, match="one particle has all the weight"):
+        assert list(CBEDStrategy(collapsed, None, arguments()).acquire([5, 4, 3], 0)) == [4]
+
+
 def test_bad_input_is_refused():
     with pytest.raises(mfcd.InputError, match="nearest is 'gp-ucb'"):
         CBEDStrategy(model(), None, arguments(value_strategy="gpucb"))

@@ -1,0 +1,94 @@
+import string
+
+import numpy as np
+import pytest
+
+from mfcd import Fidelity, Particles
+from mfcd.dataset import Dataset
+from mfcd.design import Space
+from mfcd.posterior.base import Diagnostics, Posterior
+from mfcd.scaling import Scaling
+
+
+class Listed(Posterior):
+    """Equally likely linear models, given outright so that the right plan is known."""
+
+    def __init__(self, weights, noise_std, costs, reading, scale, center, trusted):
+        count, d, _ = weights.shape
+        data = Dataset(
+            tuple(string.ascii_letters.swapcase()[:d]),
+            tuple(Fidelity(f"f{level}", cost) for level, cost in enumerate(costs)),
+            *(np.zeros((0, d), kind) for kind in (float, bool, bool)),
+            np.zeros(0, int),
+            np.zeros(0, int),
+            np.zeros(d, bool),
+        )
+        scaling = Scaling.affine(np.zeros(d) + center, np.ones(d) * scale)
+        super().__init__(data, scaling, np.argwhere(weights), Diagnostics({"draws": count}, ()))
+        self.models = weights, noise_std
+        self.reading = np.outer(reading, np.ones(d))
+        self.trusted = np.ones(len(costs), bool) if trusted is None else np.array(trusted)
+
+    def _particles(self, count, about, seed, all_levels):
+        chosen = np.random.default_rng(seed).permutation(len(self.models[0]))[:count]
+        models = Particles.linear(*(each[chosen] for each in self.models))
+        reading = self.reading if all_levels else self.reading[-1:]
+        return Particles._stack([models] * len(reading), self._scaling, reading)
+
+    def _state(self):
+        return {}
+
+    def _trusted(self):
+        return self.trusted
+
+    def space(self, variables=None, doses=None, factor=1.0, repeats=1, reach=3.0):
+        """Each variable within ±`reach` standard deviations."""
+        variables = np.arange(len(self.variables)) if variables is None else np.array(variables)
+        low, high = (
+            self._scaling.to_user(np.full(len(variables), end), variables)
+            for end in (-reach, reach)
+        )
+        costs = [each.cost for each in self._data.fidelities]
+        cost = np.outer(np.ones(len(variables)) * factor, costs)
+        doses = tuple((doses or {}).get(variable) for variable in variables)
+        return Space(tuple(variables.tolist()), low, high, doses, cost, repeats)
+
+
+@pytest.fixture
+def pairs():
+    """Builds a posterior over standardised variables in which pair k, the variables 2k and 2k + 1,
+    has the given correlation and either direction. `certain` pairs follow, with one direction."""
+
+    def build(
+        correlations,
+        costs=(1.0,),
+        reading=(0.0,),
+        certain=0,
+        scale=1.0,
+        center=0.0,
+        trusted=None,
+    ):
+        strengths = np.append(correlations, np.full(certain, 0.9))
+        count, d = 2 ** len(correlations), 2 * len(strengths)
+        turned = np.arange(count)[:, None] >> np.arange(len(strengths)) & 1
+        cause = 2 * np.arange(len(strengths)) + turned
+        weights, noise_std = np.zeros((count, d, d)), np.ones((count, d))
+        weights[np.arange(count)[:, None], cause, cause ^ 1] = strengths
+        noise_std[np.arange(count)[:, None], cause ^ 1] = np.sqrt(1 - strengths**2)
+        return Listed(weights, noise_std, costs, reading, scale, center, trusted)
+
+    return build
+
+
+@pytest.fixture
+def distant():
+    """64 graphs with little noise and unrelated weights: any experiment tells them all apart. Only
+    the edges that leave variables 5 and 2 are uncertain, and more of them leave 5."""
+    random = np.random.default_rng(0)
+    weights = np.zeros((64, 8, 8))
+    weights[:, 0, 1] = random.normal(size=64)
+    weights[:, 1, 7] = random.normal(size=64)
+    weights[:, 5, [3, 4, 6, 7]] = random.random((64, 4)) < 0.5
+    weights[:, 2, [3, 4]] = random.random((64, 2)) < 0.5
+    noise_std = np.exp(random.uniform(-12, 0, (64, 8)))
+    return Listed(weights, noise_std, (1.0,), (0.0,), 1.0, 0.0, None)
