@@ -1,5 +1,6 @@
 """Where the time goes, by stage: fit, sample, kernel, gp-ucb and transfer."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ class Stage:
 
     @property
     def rate(self) -> float:
-        """Arithmetic operations a second; 0 where the stage does not count them."""
+        """Multiply-adds a second; 0 where the stage does not count them."""
         return self.operations / self.seconds if self.seconds else 0.0
 
 
@@ -32,7 +33,7 @@ class Profile:
     def __str__(self) -> str:
         def row(name: str, calls: object, seconds: float, rate: float = 0.0) -> str:
             share = seconds / self.seconds if self.seconds else 0.0
-            speed = f"{rate / 1e9:.3g} G operations/s" if rate else ""
+            speed = f"{rate / 1e9:.3g} G multiply-adds/s" if rate else ""
             return f"{name:<10}{calls:>7}{seconds:>10.3f}{share:>7.0%}  {speed}".rstrip()
 
         ranked = sorted(self.stages.items(), key=lambda item: -item[1].seconds)
@@ -83,13 +84,15 @@ def recording() -> bool:
 def stage(name: str, operations: float = 0) -> Iterator[None]:
     """Count the enclosed work under `name`, and show it as a range in torch.profiler and Nsight."""
     with ExitStack() as ranges:
-        # Neither profiler can be watching unless something else has already imported torch.
-        if (cuda := sys.modules.get("torch.cuda")) is not None:
-            torch = sys.modules["torch"]
+        # Nsight attaches through this variable. Importing torch takes seconds, so only then do it.
+        under_nsight = "NVTX_INJECTION64_PATH" in os.environ
+        if under_nsight or "torch" in sys.modules:
+            import torch
+
             if torch.autograd._profiler_enabled():
                 ranges.enter_context(torch.profiler.record_function(f"mfcd.{name}"))
-            if cuda.is_initialized():
-                ranges.enter_context(cuda.nvtx.range(f"mfcd.{name}"))
+            if under_nsight and torch.backends.cuda.is_built():
+                ranges.enter_context(torch.cuda.nvtx.range(f"mfcd.{name}"))
         start, staged_before = perf_counter(), _clock.staged
         try:
             yield

@@ -24,7 +24,7 @@ def test_nested_time_counts_once(ticking_clock):
     assert timings.stages["gp-ucb"].seconds == 3
     assert [line.split() for line in str(timings).splitlines()[1:]] == [
         ["gp-ucb", "1", "3.000", "43%"],
-        ["kernel", "2", "2.000", "29%", "3", "G", "operations/s"],
+        ["kernel", "2", "2.000", "29%", "3", "G", "multiply-adds/s"],
         ["other", "2.000", "29%"],
         ["total", "7.000", "100%"],
     ]
@@ -46,6 +46,19 @@ def test_stages_are_ranges_in_the_torch_profiler():
     with torch.profiler.profile() as trace, stage("kernel"):
         pass
     assert "mfcd.kernel" in {event.name for event in trace.events()}
+
+
+def test_stages_are_nvtx_ranges_under_nsight(monkeypatch):
+    import torch
+
+    calls = []
+    monkeypatch.setenv("NVTX_INJECTION64_PATH", "libToolsInjection64.so")
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda.nvtx, "range_push", calls.append)
+    monkeypatch.setattr(torch.cuda.nvtx, "range_pop", lambda: calls.append("end"))
+    with stage("fit"), stage("sample"):
+        pass
+    assert calls == ["mfcd.fit", "mfcd.sample", "end", "end"]
 
 
 def test_profiling_does_not_import_torch():
