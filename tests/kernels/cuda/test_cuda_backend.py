@@ -8,6 +8,7 @@ import threading
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -141,9 +142,11 @@ def test_working_memory_is_bounded(host, make, monkeypatch, allocations, free, l
 def test_a_wait_hears_ctrl_c(host, monkeypatch, particles):
     never = SimpleNamespace(query=lambda: False)
     monkeypatch.setattr(torch.cuda.current_stream(None), "record_event", lambda: never)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         estimate(particles)
+    signal.signal(signal.SIGINT, before)
 
 
 def test_only_a_few_steps_are_queued_ahead(host, monkeypatch):
@@ -165,6 +168,19 @@ def test_transfers_are_a_stage(device, particles):
         estimate(particles)
     assert {"kernel", "transfer"} <= set(timings.stages)
     assert timings.stages["kernel"].rate > 0
+
+
+def test_a_whole_suggestion_is_the_same_as_on_the_cpu(device):
+    pytest.importorskip("pydantic", reason="a study needs it, and a bare GPU machine may lack it")
+    x = np.random.default_rng(0).normal(0, [1, 0.1, 0.1], (200, 3)).cumsum(axis=1)
+    fidelities = [mfcd.Fidelity("screen", cost=1, noise_std=0.2), mfcd.Fidelity("exact", cost=8)]
+    options = dict(fidelities=fidelities, bounds={"A": (-2, 3), "B": (-2, 3)})
+    found, expected = (
+        mfcd.Study(pd.DataFrame(x, columns=list("ABC")), **options).ask(budget=2, backend=backend)
+        for backend in ("cuda", "cpu")
+    )
+    assert list(expected["fidelity"]) == ["screen"] * 2
+    pd.testing.assert_frame_equal(found, expected, atol=1e-3)
 
 
 def test_other_streams_are_not_waited_for(gpu, particles):
