@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mfcd.errors import InputError
-from mfcd.study.duplicates import among, fingerprints, told_before
+from mfcd.study.duplicates import among, fingerprints, told_before, unrounded
 from mfcd.study.laboratory import Laboratory
 from mfcd.study.ledger import Entry, Ledger, Request
 from mfcd.study.results import Results
@@ -23,7 +23,12 @@ class Changes:
 def find_changes(results: Results, ledger: Ledger, lab: Laboratory, correct: bool) -> Changes:
     """The entries that these results add or replace."""
     stored = {id: fingerprints(block) for id, block in ledger.blocks().items()}
-    prints = fingerprints(results.samples)
+    prints = fingerprints(unrounded(results.samples, ledger.samples()))
+    if correct and len(results.ids) and not results.ids.any():
+        raise InputError(
+            "a correction needs the id of the experiment that it replaces; the study's data "
+            "(`mfcd export --format data`) list each row's"
+        )
     changes = Changes()
     for id in pd.unique(results.ids[results.ids > 0]):
         rows = np.flatnonzero(results.ids == id)

@@ -1,21 +1,41 @@
 """Recognising rows that a study has been told before."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from mfcd.tables import Samples
 
-_BITS = 28  # of a mantissa, about 8 digits: a spreadsheet may round away the last of 17
+# Saving a table again may round its numbers, as Excel, float32 and "%f" do. The change is taken to
+# be at most this share of the column's standard deviation, plus this share of its largest number.
+_OF_SPREAD, _OF_NUMBER = 1e-6, 1e-7
+_AT_MOST = 1e-4  # of the standard deviation, for numbers far from zero
+_BLANK = 1e30  # far from any number, in units of the slack
 _COARSE = 0.1  # where this share of rows repeat, equal rows arise by chance
+
+
+def unrounded(samples: Samples, stored: Samples) -> Samples:
+    """The samples, with each row that is a stored one but for rounding put back as it was."""
+    known = pd.DataFrame(stored.values)
+    spread, size = known.std(ddof=0).to_numpy(), known.abs().max().to_numpy()
+    slack = np.minimum(_OF_SPREAD * spread + _OF_NUMBER * size, _AT_MOST * spread)
+    slack = np.where(slack > 0, slack, _OF_NUMBER * np.where(size > 0, size, 1))
+    old, new = (np.nan_to_num(each.values / slack, nan=_BLANK) for each in (stored, samples))
+    distance, nearest = KDTree(old, balanced_tree=False).query(
+        new, p=np.inf, distance_upper_bound=1
+    )
+    values, close = samples.values.copy(), np.isfinite(distance)
+    values[close] = stored.values[nearest[close]]
+    return replace(samples, values=values)
 
 
 def fingerprints(samples: Samples) -> np.ndarray:
     """A 64-bit hash of each row's values, targets, fidelity and batch."""
-    mantissa, exponent = np.frexp(samples.values)
-    rounded = np.ldexp(np.round(mantissa * 2**_BITS), exponent) + 0.0  # -0 becomes 0
-    cells = pd.util.hash_array(np.nan_to_num(rounded, nan=np.inf).ravel()).reshape(rounded.shape)
+    values = np.nan_to_num(samples.values + 0.0, nan=np.inf)  # -0 becomes 0
+    cells = pd.util.hash_array(values.ravel()).reshape(values.shape)
     cells += samples.hard + 2 * samples.soft.astype(np.uint64)
     weights = pd.util.hash_array(np.arange(cells.shape[1])) | np.uint64(1)
     labels = pd.DataFrame(

@@ -67,6 +67,16 @@ def test_a_growing_spreadsheet_adds_only_its_new_rows(asked, pairs):
     assert (len(study.data), study.spent) == (209, 0)
 
 
+@pytest.mark.parametrize("digits", ["%.9f", "%.10g", "%f", "%.7e"])
+def test_a_sheet_saved_again_with_fewer_digits_is_recognised(asked, pairs, tmp_path, digits):
+    study, _ = asked
+    sheet = pairs.sample(3005)
+    study.tell(sheet[:3000])
+    sheet.to_csv(tmp_path / "sheet.csv", index=False, float_format=digits)
+    with pytest.warns(MfcdWarning, match="skipped 3000 rows"):
+        assert study.tell(tmp_path / "sheet.csv")["rows"].tolist() == [5]
+
+
 def test_new_counts_that_equal_old_ones_by_chance_are_kept():
     counts = pd.DataFrame(np.random.default_rng(0).poisson(1, (400, 3)), columns=list("ABC"))
     study = mfcd.Study(counts[:300])
@@ -92,6 +102,8 @@ def test_other_results_for_an_id_need_to_be_called_a_correction(asked, pairs):
     filled.loc[0, "D"] = 0.25
     with pytest.raises(InputError, match="experiment 1 already has other results.*--correct"):
         study.tell(filled)
+    with pytest.raises(InputError, match="a correction needs the id"):
+        study.tell(filled.drop(columns="id"), correct=True)
     study.tell(filled[:1], correct=True)
     data = mfcd.load(study.path).data
     assert data.loc[data["id"] == 1, "D"].tolist() == [0.25]
