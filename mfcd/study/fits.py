@@ -45,8 +45,12 @@ class Fits:
         """Store the posterior in hand, and its point in the history."""
         assert self._held
         revision, posterior = self._held
-        state = Record("posterior", {"revision": revision}, posterior._state())
-        store.cache(_PLANNED if planned else _LATEST, state)
+        body = {"revision": revision}
+        if planned and store.has_cached(_LATEST, body):
+            store.rename_cached(_LATEST, _PLANNED)
+        elif not (planned and store.has_cached(_PLANNED, body)):
+            state = Record("posterior", body, posterior._state())
+            store.cache(_PLANNED if planned else _LATEST, state)
         if revision not in ledger.history:
             store.append(fit_record(revision, ledger.spent, uncertainty(posterior)))
 

@@ -148,6 +148,17 @@ class Store:
                 (name, mfcd.__version__, *_encode(record)),
             )
 
+    def has_cached(self, name: str, body: dict[str, Any]) -> bool:
+        """Whether the entry of this name has this body. Its arrays are not read."""
+        query = "SELECT 1 FROM cache WHERE name = ? AND release = ? AND body = ?"
+        with self._transaction("DEFERRED") as connection:
+            found = connection.execute(query, (name, mfcd.__version__, json.dumps(body)))
+            return found.fetchone() is not None
+
+    def rename_cached(self, old: str, new: str) -> None:
+        with self._transaction("IMMEDIATE") as connection:
+            connection.execute("UPDATE OR REPLACE cache SET name = ? WHERE name = ?", (new, old))
+
     def _select(self, condition: str, *parameters: int) -> list[Record]:
         query = (
             f"SELECT position, kind, body, arrays, checksum FROM log WHERE {condition} ORDER BY 1"

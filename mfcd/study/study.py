@@ -25,7 +25,7 @@ from mfcd.study.laboratory import Laboratory
 from mfcd.study.ledger import Entry, Ledger, Request, ask_record, data_record, tell_record
 from mfcd.study.results import load_results, read_results
 from mfcd.study.store import Store, refuse_existing
-from mfcd.study.uncertainty import uncertainty
+from mfcd.study.uncertainty import SETTLED, is_settled, uncertainty
 from mfcd.tables import Layout, Table, read_table
 
 _KIND = "study"
@@ -113,13 +113,14 @@ class Study:
         them into account. The plan has blank columns for the results, and can be told as it is.
         """
         _check_limits(budget, n)
-        self._fits.current(self._synced(), self._store)  # may be slow, so before taking the lock
+        posterior = self.posterior  # may be slow, so before taking the lock
         with self._store.writing():
             requests, plan = self._plan(budget, n, backend)
             if requests:
                 self._fits.keep(self._ledger, self._store, planned=True)
                 self._store.append(ask_record(requests))
-        for remark in _remarks(plan):
+        settled = self._options.about == "graph" and is_settled(posterior)
+        for remark in _remarks(plan, settled):
             warnings.warn(remark, MfcdWarning, stacklevel=2)
         return self._plan_table(requests, plan)
 
@@ -280,11 +281,16 @@ def _withdrawn(entry: Entry, failed: bool) -> Entry:
     return replace(entry, state="failed") if failed else replace(entry, state="cancelled", cost=0.0)
 
 
-def _remarks(plan: design.Plan) -> Iterable[str]:
+def _remarks(plan: design.Plan, settled: bool) -> Iterable[str]:
     if plan.exhausted:
         yield (
             "further experiments are no longer worth their cost: "
             "these would only check what the model already believes"
+        )
+    elif settled and plan.picks:
+        yield (
+            f"every pair is settled with a probability of {SETTLED} or more: "
+            "further experiments are unlikely to be worth their cost"
         )
     elif plan.checks:
         last = "experiment is" if plan.checks == 1 else f"{plan.checks} experiments are"

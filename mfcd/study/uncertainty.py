@@ -14,6 +14,10 @@ def uncertainty(posterior: Posterior) -> float:
     return float(entr(_states(posterior)[2]).sum())
 
 
+def is_settled(posterior: Posterior) -> bool:
+    return bool((_states(posterior)[2].max(axis=1) >= SETTLED).all())
+
+
 def open_pairs(posterior: Posterior) -> pd.DataFrame:
     """The pairs that are not settled, the most uncertain first, each in its likelier direction.
 

@@ -21,19 +21,19 @@ _EXPERIMENTS = {
 
 def plan_table(requests: Sequence[Request], layout: Layout) -> pd.DataFrame:
     """A row per experiment, with blank columns for the results."""
-    plan = _typed([_planned(request, layout) for request in requests], _PLAN)
-    plan = plan.rename(columns=layout.columns)
+    typed = _typed([_planned(request, layout) for request in requests], _PLAN)
+    plan = {layout.columns[role]: column for role, column in typed.items()}
     for role in ("status", "batch"):
-        if role in layout.columns and layout.columns[role] not in plan:
-            plan[layout.columns[role]] = pd.Series("", plan.index, object)
-    return pd.concat([plan, pd.DataFrame(np.nan, plan.index, list(layout.variables))], axis=1)
+        if role in layout.columns:
+            plan.setdefault(layout.columns[role], np.full(len(requests), "", object))
+    return pd.DataFrame(plan | dict.fromkeys(layout.variables, np.full(len(requests), np.nan)))
 
 
 def form(plan: pd.DataFrame, layout: Layout, samples: int) -> pd.DataFrame:
     """The plan with a row per sample. What belongs to a whole experiment stands in its first."""
     rows = plan.loc[plan.index.repeat(samples)]
     once = [layout.columns[role] for role in ("cost", "information", "settles")]
-    rows = rows.reset_index(drop=True)
+    rows = rows.reset_index(drop=True).round({layout.columns["information"]: 4})
     rows.loc[rows.index % samples > 0, once] = np.nan
     return rows
 
@@ -50,7 +50,7 @@ def experiments_table(entries: Iterable[Entry], layout: Layout) -> pd.DataFrame:
             | _as_run(entry, layout)
             | {"id": entry.id, "cost": entry.cost, "state": entry.state}
         )
-    return _typed(rows, _EXPERIMENTS)
+    return pd.DataFrame(_typed(rows, _EXPERIMENTS))
 
 
 def _planned(request: Request, layout: Layout) -> dict[str, object]:
@@ -82,5 +82,5 @@ def _as_run(entry: Entry, layout: Layout) -> dict[str, object]:
     }
 
 
-def _typed(rows: list[dict[str, object]], columns: dict[str, type]) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=list(columns)).astype(columns)
+def _typed(rows: list[dict[str, object]], columns: dict[str, type]) -> dict[str, np.ndarray]:
+    return {name: np.array([row.get(name) for row in rows], kind) for name, kind in columns.items()}

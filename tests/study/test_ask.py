@@ -80,6 +80,12 @@ def test_it_says_when_experiments_no_longer_pay(pairs):
         assert study.ask().attrs["exhausted"]
 
 
+def test_it_says_when_every_pair_is_settled_whatever_the_strategy(pairs):
+    table = pd.concat([pairs.sample(200), pairs.sample(50, A=3.0)]).drop(columns=["C", "D"])
+    with pytest.warns(MfcdWarning, match="every pair is settled"):
+        assert len(mfcd.Study(table, strategy="random").ask()) == 1
+
+
 def test_history_falls_and_telling_does_not_fit(pairs, monkeypatch):
     study = pairs.study(bounds={"A": (2, 3)})
     plan = study.ask()

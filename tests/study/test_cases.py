@@ -3,6 +3,7 @@
 Those on file formats are in test_formats.py, and those on exports in tests/report.
 """
 
+import shutil
 import subprocess
 import sys
 
@@ -151,6 +152,15 @@ def test_5000_variables_are_refused_within_1_gb(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2, done.stderr
     assert "limit is 2000 variables" in done.stderr
+
+
+def test_without_a_driver_it_runs_and_cuda_says_what_is_missing(pairs):
+    if shutil.which("nvidia-smi"):
+        pytest.skip("this machine has an NVIDIA driver")
+    study = pairs.study()
+    with pytest.raises((InputError, RuntimeError), match="driver|nvcc"):
+        study.ask(backend="cuda")
+    assert study.ask()["id"].tolist() == [1]
 
 
 def test_the_summary_of_three_graphs_that_form_a_cycle_is_acyclic(monkeypatch):

@@ -131,7 +131,7 @@ STALE = {
 
 @pytest.mark.parametrize("change", STALE)
 @pytest.mark.parametrize("new_rows", [0, 5])
-def test_a_cached_state_that_no_longer_restores_costs_a_fit(asked, pairs, change, new_rows):
+def test_a_stale_cached_state_costs_one_fit(asked, pairs, monkeypatch, change, new_rows):
     study, _ = asked
     cached = study._store.cached("planned")
     study._store.cache("planned", replace(cached, arrays=STALE[change](cached.arrays)))
@@ -140,6 +140,8 @@ def test_a_cached_state_that_no_longer_restores_costs_a_fit(asked, pairs, change
     cold = mfcd.fit(study.data, pairs.fidelities).edge_probabilities()
     pd.testing.assert_frame_equal(reopened.posterior.edge_probabilities(), cold)
     assert len(reopened.ask()) == 1
+    monkeypatch.delattr(fits, "infer")
+    assert len(mfcd.load(study.path, strategy="random").ask()) == 1
 
 
 def flip_a_measurement(path):
