@@ -26,7 +26,7 @@ def check(data: Dataset, knowledge: Knowledge) -> tuple[Knowledge, list[str]]:
         raise InputError(f"method 'licence' needs at least {FEWEST_ROWS} rows, not {n}")
     notes: list[str] = []
     inert = inert_variables(data, notes)
-    refuse_redundant(data, ~inert.all(axis=0))
+    refuse_redundant(data, np.logical_not(inert.all(axis=0)))
     return replace(knowledge, forbidden=knowledge.forbidden | inert & ~knowledge.required), notes
 
 

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     context: Tensor  # (n, B)
     free: Tensor  # (n, d) 1 where the variable followed its own mechanism, else 0
     reading: Tensor  # (n, d) standard deviation of the reading's error
-    count: Tensor  # (n, 1) how many samples the row stands for
+    samples: Tensor  # (n, 1) how many samples the row stands for
 
 
 class Block(NamedTuple):
@@ -96,7 +96,7 @@ def log_likelihood(
     """The rows' summed log density under each model."""
     residual = (rows.values - mechanisms.mean(theta, edges, rows.values, rows.context)) * rows.free
     log_std = theta["log_std"]
-    terms = (rows.free * rows.count).sum(0)
+    terms = (rows.free * rows.samples).sum(0)
     constant = 0.5 * math.log(2 * math.pi) * terms.sum()
     if not noisy:
         squares = residual.square().sum(-2, keepdim=True) * (-2 * log_std).exp()
@@ -111,7 +111,9 @@ def log_likelihood(
     factor = torch.linalg.cholesky_ex(reach.mT @ reach + own).L
     white = torch.linalg.solve_triangular(factor, residual.double()[..., None], upper=False)
     log_scale = factor.diagonal(dim1=-2, dim2=-1).log()
-    return -(0.5 * white[..., 0].square() + rows.count * log_scale).sum((-2, -1)).float() - constant
+    return (
+        -(0.5 * white[..., 0].square() + rows.samples * log_scale).sum((-2, -1)).float() - constant
+    )
 
 
 def stakes(mechanisms: Mechanisms, theta: Parts, chance: Tensor, rows: Rows) -> Tensor:

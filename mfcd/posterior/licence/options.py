@@ -46,7 +46,11 @@ class Options:
                 raise InputError(f"{name} must be a positive whole number, not {value!r}")
         for name in ("beta", "acyclicity", "sparsity", "independence", "link_std"):
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= value < math.inf:
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or not 0 <= float(value) < math.inf
+            ):
                 raise InputError(f"{name} must be a number, zero or more, not {value!r}")
         if self.width < 2:
             raise InputError("width must be at least 2")
