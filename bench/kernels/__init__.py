@@ -1,0 +1,1 @@
+"""The kernels beside their peers. Run `python -m bench.kernels` from the checkout."""
