@@ -124,7 +124,7 @@ class Particles:
         return cls(layout.assemble(*packed, reading_std, weights, group_size), scaling)
 
     def _simulate(self, values: np.ndarray, samples: int, seed: int, level: int = -1) -> np.ndarray:
-        """(C, P, samples, d) outcomes without reading noise; `values` (C, d) is NaN where not set."""
+        """(C, P, samples, d) outcomes, not readings. `values` (C, d) is NaN if not set."""
         levels, _, d = self._layout.index.shape
         values = checks.array("values", values, ("C", d), finite=False)
         free = np.isnan(values)

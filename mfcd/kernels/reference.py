@@ -52,7 +52,7 @@ class Mechanisms:
         self.noise_var = torch.from_numpy(family["noise_std"].astype(np.float64))[:, None] ** 2
 
     def _inputs(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """[1, parents] (P, N, d, 1 + K) and the units' inputs (P, N, d, H), for x (P or 1, N, d)."""
+        """[1, parents] (P, N, d, 1 + K) and units' inputs (P, N, d, H), for x (P or 1, N, d)."""
         parents = torch.take_along_dim(x[:, :, None], self.parents[:, None], dim=3)
         inputs = torch.nn.functional.pad(parents, (1, 0), value=1.0)
         return inputs, torch.einsum("pnjk,pjhk->pnjh", inputs, self.units)
