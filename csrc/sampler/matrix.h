@@ -55,18 +55,7 @@ inline Matrix submatrix(const Matrix& a, const std::vector<int>& index) {
 
 // Overwrites the lower triangle with L, where A = L Lᵀ. Returns whether A was positive definite. A
 // column that rounding has made dependent gets a tiny pivot, so the factor is usable either way.
-inline bool cholesky(Matrix& a) {
-  constexpr double kSmallestPivot = 1e-13;  // relative to the diagonal; just above double rounding
-  bool definite = true;
-  for (int i = 0; i < a.rows; ++i) {
-    for (int j = 0; j < i; ++j) a[i][j] = (a[i][j] - dot(a[i], a[j], j)) / a[j][j];
-    const double pivot = a[i][i] - dot(a[i], a[i], i);
-    const double least = kSmallestPivot * std::abs(a[i][i]) + 1e-100;
-    definite &= pivot > least;
-    a[i][i] = std::sqrt(pivot > least ? pivot : least);
-  }
-  return definite;
-}
+bool cholesky(Matrix& a);
 
 // x ← L⁻¹ x, on the leading n × n block.
 inline void solve_lower(const Matrix& l, double* x, int n) {

@@ -92,6 +92,7 @@ Terms terms_of(const Data& data, const Cascade& cascade, const Readings& reading
         phi[f] -= moments[g].scatter.shift[b][f];
     }
     Vector whitened = fit.expand(phi, level, soft);
+    const double plain_mean = dot(whitened.data(), fit.plain.data(), int(fit.plain.size()));
     solve_lower(fit.factor, whitened.data(), int(whitened.size()));
     double doubt = fit.scale * dot(whitened.data(), whitened.data(), int(whitened.size())) /
                    cascade.temperature;
@@ -100,9 +101,12 @@ Terms terms_of(const Data& data, const Cascade& cascade, const Readings& reading
       // The evidence holds this sample as if its residual were independent. Take that share back.
       const double variance = fit.scale / fit.weights[g];
       const double kept = std::max(1 - doubt / variance, 1e-9);  // one minus the leverage
-      residual /= kept, doubt /= kept;
+      // The leverage belongs to the plain fit, so that fit says how far the sample pulled its mean.
+      const double plain = phi[fit.features] - plain_mean, pull = plain * (1 - kept) / kept;
+      const double squares = residual * residual + plain * pull;
       terms.score += readings.weight[row] / cascade.temperature / 2 *
-                     (std::log(2 * M_PI * variance / kept) + residual * residual * kept / variance);
+                     (std::log(2 * M_PI * variance / kept) + squares / variance);
+      residual += pull, doubt /= kept;
     }
     out[0] = residual;
     out[1] =

@@ -1,6 +1,7 @@
 #include "sampler/regression.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "sampler/columns.h"
 
@@ -13,6 +14,7 @@ constexpr double kLooseDeparture = 0.7, kLooseOffset = 2;
 constexpr double kLoosePriorCount = 4;
 // Structural noise is at least this share of a residual, however noisy the readings are said to be.
 constexpr double kLeastStructural = 0.01;
+constexpr double kFullerCount = 4;
 // The ridge on the units is searched in these steps, within these bounds.
 constexpr double kRidgeStep = 8, kLeastRidge = 1e-5, kMostRidge = 1e4;
 
@@ -68,6 +70,7 @@ class Solver {
         solve(joint(&Solver::plain), ridge_);
       }
     }
+    fit_.plain = fit_.coefficients;
     if (options.unbiased) unbias();
     fit_.noise_var = noise_var();
     return std::move(fit_);
@@ -146,7 +149,11 @@ class Solver {
     for (int j = 0; j < size_; ++j) system[j][j] += precision[j];
     cholesky(system);
     occam_ = 0;
-    for (int j = 1 + k_; j < size_; ++j) occam_ += std::log(std::sqrt(precision[j]) / system[j][j]);
+    double shrinkage = 1;
+    for (int j = 1 + k_; j < size_; ++j) {
+      shrinkage *= precision[j] / (system[j][j] * system[j][j]);
+      if (j % 8 == 0 || j + 1 == size_) occam_ += std::log(std::exchange(shrinkage, 1)) / 2;
+    }
     fit_.coefficients = coefficients_of(system);
     conclude(system[size_][size_] * system[size_][size_]);
     fit_.factor = std::move(system);
@@ -228,7 +235,12 @@ class Solver {
     Matrix system = joint(&Solver::plain);
     const Vector precision = prior(ridge_);
     for (int j = 0; j < size_; ++j) system[j][j] += precision[j];
+    // Fuller's modification: in a small group the correction would add more error than it removes.
+    const Vector weights = fit_.weights;
+    for (size_t g = 0; g < weights.size(); ++g)
+      fit_.weights[g] *= std::max(1 - (k_ + kFullerCount) / moments_[g].group->count, 0.0);
     const Matrix noise = joint(&Solver::reading);
+    fit_.weights = weights;
     double share = 1;
     for (double step = 0.5; step > 1e-3; step /= 2) {
       Matrix corrected = system;

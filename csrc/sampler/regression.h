@@ -49,6 +49,7 @@ struct Regression {
   std::vector<Link> links;
   double evidence = 0;
   Vector coefficients;   // θ, then each δ
+  Vector plain;          // the same with no correction for reading noise
   Matrix factor;         // Cholesky factor of their precision times `scale`, then the child
   double scale = 1;      // the residual variance of a group with weight 1
   double noise_var = 1;  // the real system's structural noise

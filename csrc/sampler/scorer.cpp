@@ -16,7 +16,7 @@ constexpr double kNonlinearPrior = -4;
 // determined than regression coefficients.
 constexpr double kNetworkCost = 0.7;
 // The standing basis: per parent, some units along it alone and some across all parents.
-constexpr int kAxisUnits = 4, kMixedUnits = 5, kMostUnits = 48;
+constexpr int kAxisUnits = 3, kMixedUnits = 4, kMostUnits = 28;
 constexpr double kSteepness = 3;  // a unit bends over about a third of a standard deviation
 
 uint64_t token(int variable) { return scramble(2 * uint64_t(variable) + 1); }

@@ -3,11 +3,20 @@
 import numpy as np
 
 from mfcd.dataset import Dataset
+from mfcd.posterior.collapsed import misfit
 from mfcd.posterior.collapsed.columns import is_constant, typical_cells
 from mfcd.posterior.collapsed.explore import Draws
+from mfcd.posterior.collapsed.fidelities import declared
+from mfcd.posterior.collapsed.model import Graph, Model
 
 # Chains that differ by more than this on some edge's probability have not mixed.
 MOST_DISAGREEMENT = 0.5
+NOTABLE_TEMPERATURE = 1.2
+MOST_NAMED = 4
+BATCHES_DIFFER = (
+    "the model does not fit: slopes differ between batches, which offsets cannot absorb. Curves "
+    "could not be told from those differences, so mechanisms were kept linear"
+)
 
 
 def inert_variables(data: Dataset, notes: list[str]) -> np.ndarray:
@@ -42,3 +51,65 @@ def convergence(draws: Draws, notes: list[str]) -> dict[str, float]:
         "chain_agreement": float(1 - spread.sum() / union) if union else 1.0,
         "largest_disagreement": float(spread.max(initial=0)),
     }
+
+
+def treatment(model: Model, trusted: np.ndarray, notes: list[str]) -> dict[str, float]:
+    """Count whatever was left out, filled in or weighed down."""
+    samples, data = model.samples, model.samples.whole
+    strays = np.flatnonzero(~samples.rows & trusted[data.level])
+    if len(strays):
+        listed = ", ".join(map(str, strays[:MOST_NAMED] + 1)) + ", …" * (len(strays) > MOST_NAMED)
+        notes.append(
+            f"{len(strays)} of {len(data.values)} rows were left out as outliers: {listed}"
+        )
+    if samples.imputed_rows:
+        notes.append(
+            f"{samples.imputed_rows} incomplete rows are more than can be treated exactly, so "
+            "their missing cells were filled in at random from the other columns"
+        )
+    folded = np.nan_to_num(declared(samples), posinf=0).any(axis=1)
+    for level in np.flatnonzero(folded & ~model.cascade.reading_std.any(axis=1)):
+        notes.append(
+            f"fidelity {data.fidelities[level].name!r} has too many rows to treat its reading "
+            "noise exactly, so that counts as noise of the system, which can add false edges"
+        )
+    if model.temperature > NOTABLE_TEMPERATURE:
+        notes.append(
+            "the rows are repeated, or depend on each other or on hidden causes, so "
+            f"{model.temperature:.1f} of them count as one"
+        )
+    return {
+        "outliers": len(strays),
+        "temperature": model.temperature,
+        "nonlinear": float(model.nonlinear),
+    }
+
+
+def residuals(model: Model, graph: Graph, notes: list[str]) -> None:
+    """Say where the best graph's residuals are not the independent noise that they should be."""
+    data = model.samples.whole
+    if effects := misfit.unexplained_effects(model, graph):
+        notes.append(
+            "the model does not fit: some experiments had effects that no acyclic graph found "
+            f"explains ({_pairs(data, effects, 'on')}). Feedback, a hidden cause or an "
+            "intervention with side effects would do that"
+        )
+    if pairs := misfit.dependent_residuals(model, graph):
+        notes.append(
+            f"the model does not fit: some residuals depend on each other ({_pairs(data, pairs)}). "
+            "A hidden cause, feedback or noise that varies with a parent would do that"
+        )
+
+
+def hidden_causes(data: Dataset, barred: list[tuple[int, int]], notes: list[str]) -> None:
+    if barred:
+        notes.append(
+            "some variables go together although setting one leaves the other as it was "
+            f"({_pairs(data, barred)}). That is put down to hidden causes, and those edges are "
+            "ruled out"
+        )
+
+
+def _pairs(data: Dataset, pairs: list[tuple[int, int]], word: str = "and") -> str:
+    named = [f"{data.variables[i]!r} {word} {data.variables[j]!r}" for i, j in pairs[:MOST_NAMED]]
+    return "; ".join(named) + f"; {len(pairs) - MOST_NAMED} more" * (len(pairs) > MOST_NAMED)

@@ -19,7 +19,7 @@ def logged(data: Dataset) -> np.ndarray:
 
 
 def typical_cells(data: Dataset) -> np.ndarray:
-    """(n, d) bool: the cells that best show each variable's undisturbed spread in the real system."""
+    """(n, d) bool: the cells that best show the real system's undisturbed spread."""
     measured = ~np.isnan(data.values)
     free = measured & ~data.hard
     real = free & (data.level == data.level.max())[:, None]

@@ -32,7 +32,7 @@ class Explorer:
     def search(self, model: Model, starts: list[Graph], share: float = 1) -> list[sampler.Mode]:
         """A mode from each start, best first. An empty start means a fresh one."""
         d = len(model.log_odds)
-        kicks = min(4 * d, 120) if model.nonlinear else min(8 * d, 200 + 2 * d)
+        kicks = min(20 + d / 2, 120) if model.nonlinear else min(8 * d, 200 + 2 * d)
         kicks = round(kicks * share * self._effort)
         modes = model.scorer.search(starts, kicks, self.seed(), thread_count())
         return sorted(modes, key=lambda mode: -mode.score)

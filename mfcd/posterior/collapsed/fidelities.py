@@ -6,9 +6,10 @@ import numpy as np
 
 from mfcd.fidelity import declared_noise
 from mfcd.posterior.collapsed.columns import typical_cells
-from mfcd.posterior.collapsed.explore import Explorer
+from mfcd.posterior.collapsed.explore import Draws, Explorer
 from mfcd.posterior.collapsed.model import Cascade, Graph, Model
 from mfcd.posterior.collapsed.samples import Samples
+from mfcd.threads import thread_count
 
 # The values tried, on the scale of standardised variables. The first of each says that the fidelity
 # is faithful in that respect, and any other must beat it by FAITHFUL nats.
@@ -169,3 +170,13 @@ def _learn_reading_noise(model: Model, graph: Graph, level: int, unknown: np.nda
             model, cascade=with_noise(np.exp((weight * own + (1 - weight) * common) / 2))
         )
     return model
+
+
+def real_edges(model: Model, draws: Draws, seed: int) -> np.ndarray:
+    """The draws without the edges that only a lower fidelity's own mechanisms have."""
+    samples = model.samples
+    loose = np.flatnonzero(model.cascade.loose.any(axis=0)).tolist()
+    if not loose:
+        return draws.edges
+    real = model.on_rows(samples.rows & (samples.whole.level == samples.data.level.max()))
+    return real.scorer.thin(draws.edges, draws.scores.size, loose, seed, thread_count())

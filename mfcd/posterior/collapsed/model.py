@@ -58,6 +58,11 @@ class Model:
         scorer.set_networks(self.networks, thread_count())
         return scorer
 
+    @cached_property
+    def curved(self) -> "Model":
+        """This model, with nonlinear mechanisms allowed."""
+        return replace(self, nonlinear=True)
+
     @property
     def reading_cost(self) -> int:
         """Roughly how many samples each move must visit; 0 if the score splits by family."""
@@ -86,6 +91,8 @@ class Model:
 
     def on_rows(self, rows: np.ndarray) -> "Model":
         """This model of other rows of the same data set."""
+        if np.array_equal(rows, self.samples.rows):
+            return self
         return replace(self, samples=Samples(self.samples.whole, self.samples.scaling, rows))
 
     def score(self, graph: Graph) -> float:

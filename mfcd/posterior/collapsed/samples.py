@@ -11,6 +11,7 @@ from mfcd.scaling import Scaling
 
 HARD, SOFT, MISSING = 1, 2, 4  # the sampler's cell flags
 JITTER = 1e-3  # the spread given to a variable that has none, so that it has a density
+SEED = 0x6D666364  # unusual, so that these draws do not repeat the noise of simulated data
 
 # Each sample treated exactly costs time in every move of a chain, and the square of its number of
 # uncertain variables in memory and in every accepted move.
@@ -26,7 +27,7 @@ class Samples:
         self.rows = rows  # a mask
         self.data = data = data.take(rows)
         self.scaling = scaling
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(SEED)
         missing = np.isnan(data.values)
         self.x = np.nan_to_num(scaling.to_model(data.values))
         still = is_constant(self.x, typical_cells(data) & ~data.hard)
@@ -51,6 +52,22 @@ class Samples:
         use_imputed = self.incomplete[real].mean() > 0.3 or (~self.incomplete).sum() < 30
         table = sampler.Table(self.x, self.flags, self.data.level, self.data.batch)
         return sampler.Data(table, bool(use_imputed))
+
+    @cached_property
+    def conditions(self) -> list[np.ndarray]:
+        """The rows, in sets that have the same level, batch and intervened variables."""
+        return _sets(kinds(self.data.level, self.data.batch, self.flags & (HARD | SOFT)))
+
+    def at_most(self, count: int) -> np.ndarray:
+        """A mask over all rows with about `count` of these, taken from the largest conditions."""
+        sizes = np.array([len(rows) for rows in self.conditions])
+        caps = np.arange(1, count + 1)
+        cap = caps[max((np.minimum.outer(caps, sizes).sum(axis=1) <= count).sum() - 1, 0)]
+        random, places = np.random.default_rng(SEED), np.flatnonzero(self.rows)
+        mask = np.zeros(len(self.rows), bool)
+        for rows in self.conditions:
+            mask[places[random.permutation(rows)[:cap]]] = True
+        return mask
 
     def can_treat_exactly(self, level: int, nonlinear: bool) -> bool:
         """Whether the exact likelihood of noisy readings at this level is affordable."""
@@ -82,8 +99,7 @@ class Samples:
         """The chosen rows, in sets that have the same level, batch and flags."""
         rows = np.flatnonzero(chosen)
         kind = kinds(self.data.level[rows], self.data.batch[rows], self.flags[rows])
-        order = np.argsort(kind, kind="stable")
-        return np.split(rows[order], np.flatnonzero(np.diff(kind[order])) + 1)
+        return [rows[each] for each in _sets(kind)]
 
     def _stand_ins(self, rows: np.ndarray) -> int:
         return min(len(rows), self.x.shape[1] + 1)
@@ -96,6 +112,11 @@ def kinds(level: np.ndarray, batch: np.ndarray, flags: np.ndarray) -> np.ndarray
     digest = level * code[-1] + batch * code[-2]
     np.add.at(digest, rows, flags[rows, columns] * code[columns])
     return np.unique(digest, return_inverse=True)[1]
+
+
+def _sets(kind: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(kind, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(kind[order])) + 1)
 
 
 def _simplex(x: np.ndarray) -> np.ndarray:

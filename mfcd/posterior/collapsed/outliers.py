@@ -1,0 +1,54 @@
+"""Rows that no Gaussian noise would give.
+
+Only a row among many of the same condition can be one. A lone experiment with a surprising result
+is what the planner was looking for.
+"""
+
+import numpy as np
+
+from mfcd.posterior.collapsed.model import Graph, Model
+from mfcd.posterior.collapsed.samples import Samples
+
+FEWEST_PEERS = 30
+FAR = 5.5  # robust standard deviations; Gaussian noise goes beyond once in 26 million
+WILD = 10  # lengths of the range that holds the middle 96% of a variable's values
+MOST_LEFT_OUT = 0.25  # of a condition's rows
+
+
+def wild_rows(samples: Samples) -> np.ndarray:
+    """A mask over all rows: those with a value so far from the rest that it would set the scale."""
+    wild = np.zeros(len(samples.x), bool)
+    for rows in _large(samples):
+        x = samples.x[rows]
+        low, high = np.quantile(x, [0.02, 0.98], axis=0, method="nearest")
+        beyond = np.maximum(x - high, low - x) > WILD * (high - low)
+        wild[rows] = (beyond & (high > low) & ~samples.data.hard[rows]).any(axis=1)
+    return _over_all_rows(samples, wild)
+
+
+def stray_rows(model: Model, graph: Graph) -> np.ndarray:
+    """A mask over all rows: those with a residual far from their condition's other residuals."""
+    samples = model.samples
+    residuals = model.residuals(graph)[0]
+    stray = np.zeros(len(residuals), bool)
+    for rows in _large(samples):
+        rows = rows[~samples.incomplete[rows]]
+        if len(rows) < FEWEST_PEERS:
+            continue
+        gaps = np.abs(residuals[rows] - np.median(residuals[rows], axis=0))
+        # The upper quartile of the gaps, unlike their median, is not zero for a mostly tied column.
+        std = np.maximum(np.quantile(gaps, 0.75, axis=0) / 1.15, 1e-9)
+        continuous = np.quantile(gaps, 0.25, axis=0) > 0
+        worst = (gaps / std * continuous).max(axis=1)
+        stray[rows] = worst > max(FAR, np.quantile(worst, 1 - MOST_LEFT_OUT))
+    return _over_all_rows(samples, stray)
+
+
+def _large(samples: Samples) -> list[np.ndarray]:
+    return [rows for rows in samples.conditions if len(rows) >= FEWEST_PEERS]
+
+
+def _over_all_rows(samples: Samples, chosen: np.ndarray) -> np.ndarray:
+    mask = np.zeros(len(samples.rows), bool)
+    mask[samples.rows] = chosen
+    return mask
