@@ -281,7 +281,7 @@ void bind_sampler(py::module_ module) {
                        matrix_from(reading_var), matrix_from(loose),  temperature};
       }));
   py::class_<Mode>(module, "Mode")
-      .def_readonly("graph", &Mode::graph)
+      .def_readwrite("graph", &Mode::graph)
       .def_readonly("score", &Mode::score);
   py::class_<Scorer>(module, "Scorer")
       .def(py::init([](std::shared_ptr<Data> data, const Cascade& cascade, const Readings& readings,

@@ -13,10 +13,6 @@ from mfcd.posterior.collapsed.model import Graph, Model
 MOST_DISAGREEMENT = 0.5
 NOTABLE_TEMPERATURE = 1.2
 MOST_NAMED = 4
-BATCHES_DIFFER = (
-    "the model does not fit: slopes differ between batches, which offsets cannot absorb. Curves "
-    "could not be told from those differences, so mechanisms were kept linear"
-)
 
 
 def inert_variables(data: Dataset, notes: list[str]) -> np.ndarray:
@@ -68,7 +64,7 @@ def treatment(model: Model, trusted: np.ndarray, notes: list[str]) -> dict[str, 
             "their missing cells were filled in at random from the other columns"
         )
     folded = np.nan_to_num(declared(samples), posinf=0).any(axis=1)
-    for level in np.flatnonzero(folded & ~model.cascade.reading_std.any(axis=1)):
+    for level in np.flatnonzero(folded & ~model.cascade.noisy):
         notes.append(
             f"fidelity {data.fidelities[level].name!r} has too many rows to treat its reading "
             "noise exactly, so that counts as noise of the system, which can add false edges"
@@ -88,6 +84,8 @@ def treatment(model: Model, trusted: np.ndarray, notes: list[str]) -> dict[str, 
 def residuals(model: Model, graph: Graph, notes: list[str]) -> None:
     """Say where the best graph's residuals are not the independent noise that they should be."""
     data = model.samples.whole
+    if data.batch.any() and misfit.batch_slopes_gain(model, graph) > misfit.DECISIVE:
+        notes.append("the model does not fit: slopes differ between batches, not only offsets")
     if effects := misfit.unexplained_effects(model, graph):
         notes.append(
             "the model does not fit: some experiments had effects that no acyclic graph found "
@@ -101,13 +99,12 @@ def residuals(model: Model, graph: Graph, notes: list[str]) -> None:
         )
 
 
-def hidden_causes(data: Dataset, barred: list[tuple[int, int]], notes: list[str]) -> None:
-    if barred:
-        notes.append(
-            "some variables go together although setting one leaves the other as it was "
-            f"({_pairs(data, barred)}). That is put down to hidden causes, and those edges are "
-            "ruled out"
-        )
+def hidden_causes(data: Dataset, barred: list[tuple[int, int]]) -> str:
+    pairs = list(dict.fromkeys((min(edge), max(edge)) for edge in barred))
+    return (
+        "some variables go together although setting one leaves the other as it was "
+        f"({_pairs(data, pairs)}). That is put down to hidden causes, and those edges are ruled out"
+    )
 
 
 def _pairs(data: Dataset, pairs: list[tuple[int, int]], word: str = "and") -> str:

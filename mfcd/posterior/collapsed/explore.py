@@ -10,6 +10,7 @@ from mfcd.profiling import stage
 from mfcd.threads import thread_count
 
 NETWORK_ROUNDS = 4
+STUCK = 20.0  # nats below the best, where a chain has no mass to speak of
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,38 @@ class Explorer:
         d = len(model.log_odds)
         kicks = min(20 + d / 2, 120) if model.nonlinear else min(8 * d, 200 + 2 * d)
         kicks = round(kicks * share * self._effort)
-        modes = model.scorer.search(starts, kicks, self.seed(), thread_count())
-        return sorted(modes, key=lambda mode: -mode.score)
+        # The search takes reading noise for the system's, so half of it goes by exact rows alone.
+        guides = [model] if model.exact_part is None else [model, model.exact_part]
+        modes = [
+            mode
+            for number, guide in enumerate(guides)
+            for mode in guide.scorer.search(
+                starts[number :: len(guides)], kicks, self.seed(), thread_count()
+            )
+        ]
+        if not model.reading_cost:
+            return sorted(modes, key=lambda mode: -mode.score)
+        return self._settle(model, modes, starts)
+
+    def _settle(
+        self, model: Model, modes: list[sampler.Mode], starts: list[Graph]
+    ) -> list[sampler.Mode]:
+        """Move the modes by short chains to where the exact score is high, best first."""
+        scores = np.array([model.score(mode.graph) for mode in modes])
+        if starts[0] and model.score(starts[0]) > scores.max():
+            modes[scores.argmin()].graph = starts[0]
+        draws = self.sample(model, modes, share=0.1)
+        best = draws.scores.argmax(axis=1) + np.arange(len(modes)) * draws.scores.shape[1]
+        scores = draws.scores.ravel()[best]
+        best[scores < scores.max() - STUCK] = best[scores.argmax()]
+        for mode, draw in zip(modes, best, strict=True):
+            mode.graph = graph_of(draws.edges, draw, len(model.log_odds))
+        return [modes[number] for number in np.argsort(-scores, kind="stable")]
 
     def best(self, model: Model, modes: list[sampler.Mode]) -> Graph:
-        """The best graph that the modes' parts make, moved on if readings change the score."""
-        if not model.reading_cost:
-            return list(model.scorer.recombine(modes[0].graph, [mode.graph for mode in modes[1:]]))
-        draws = self.sample(model, modes[:2], share=0.1)
-        return graph_of(draws.edges, int(draws.scores.argmax()), len(model.log_odds))
+        """The best graph that the modes' parts make."""
+        others = [] if model.reading_cost else [mode.graph for mode in modes[1:]]
+        return list(model.scorer.recombine(modes[0].graph, others))
 
     def refine(self, model: Model, graph: Graph) -> tuple[Model, Graph]:
         """Alternate between fitting networks around the best graph and searching with them."""

@@ -23,6 +23,7 @@ FAITHFUL = 3.0
 LOOSE = 8.0  # nats by which a mechanism must be better off on its own
 UNRELATED = 6.0  # the same for a whole fidelity, with its own graph
 UNTRIED_STD = 0.1  # the reading noise assumed of a fidelity until it has data
+BIAS_STD = 3.0  # the prior on a reading's bias
 PRIOR_READINGS = 10  # the weight, in samples, of a fidelity's common noise on each variable's
 
 
@@ -58,7 +59,7 @@ def affordable(model: Model) -> Model:
     """The model without reading noise at the levels that have too much data to treat it exactly.
     There it counts as structural noise."""
     cascade = model.cascade
-    for level in np.flatnonzero(cascade.reading_std.any(axis=1)):
+    for level in np.flatnonzero(cascade.noisy).tolist():
         if not model.samples.can_treat_exactly(level, model.nonlinear):
             cascade = cascade.at(level, reading_std=0)
     return model if cascade is model.cascade else replace(model, cascade=cascade)
@@ -79,18 +80,14 @@ def learn(model: Model, graph: Graph) -> Model:
             before = trial
             if unknown.any():
                 trial = _learn_reading_noise(trial, graph, level, unknown)
-            trial = _find_loose(trial, graph, level)
-            for name in ("offset", "departure", "noise_ratio"):
-                trial = _best(
-                    trial, graph, [trial.cascade.at(level, **{name: v}) for v in GRIDS[name]]
-                )
+            trial = _learn_bias(_learn_links(trial, graph, level), graph, level)
             if not differs(trial, before):
                 break
-    return replace(model, cascade=trial.cascade) if differs(trial, model) else model
+    return replace(trial, networks=model.networks) if differs(trial, model) else model
 
 
 def differs(one: Model, other: Model) -> bool:
-    mine, theirs = vars(one.cascade), vars(other.cascade)
+    mine, theirs = ({"bias": each.samples.bias, **vars(each.cascade)} for each in (one, other))
     return not all(np.allclose(mine[name], theirs[name], rtol=0.05) for name in mine)
 
 
@@ -133,6 +130,50 @@ def _best(model: Model, graph: Graph, cascades: list[Cascade]) -> Model:
     scores = np.array([each.score(graph) for each in models])
     scores[0] += FAITHFUL
     return models[int(np.nanargmax(scores))]
+
+
+def _learn_links(model: Model, graph: Graph, level: int) -> Model:
+    model = _find_loose(model, graph, level)
+    for name in ("offset", "departure", "noise_ratio"):
+        model = _best(model, graph, [model.cascade.at(level, **{name: v}) for v in GRIDS[name]])
+    return model
+
+
+def _learn_bias(model: Model, graph: Graph, level: int) -> Model:
+    """Take a constant off the level's readings, if that beats a change in its mechanisms.
+
+    The two differ only in experiments: a set variable is not read, so it has no bias to pass on.
+    """
+    samples, cascade = model.samples, model.cascade
+    own = samples.data.level == level
+    unfaithful = cascade.offset[level] or cascade.departure[level] or cascade.loose[level].any()
+    if not unfaithful or not samples.data.hard[own].any() or own.sum() < 4:
+        return model
+    bias = samples.bias.copy()
+    bias[level] += _remaining_bias(samples, graph, level)
+    unbiased = replace(model, samples=Samples(samples.whole, samples.scaling, samples.rows, bias))
+    unbiased = _learn_links(unbiased, graph, level)
+    cost = 0 if samples.bias[level].any() else len(graph) * np.log(own.sum()) / 2 + FAITHFUL
+    return unbiased if unbiased.score(graph) > model.score(graph) + cost else model
+
+
+def _remaining_bias(samples: Samples, graph: Graph, level: int) -> np.ndarray:
+    """Least squares on the level's residuals from the higher levels' linear fits."""
+    x, data = samples.x, samples.data
+    precision, pull = np.eye(len(graph)) / BIAS_STD**2, np.zeros(len(graph))
+    for child, parents in enumerate(graph):
+        free = ~(data.hard | data.soft)[:, child]
+        above, own = free & (data.level > level), free & (data.level == level)
+        if above.sum() < len(parents) + 3 or own.sum() < 2:
+            continue
+        features = np.column_stack([np.ones(len(x)), x[:, parents]])
+        line = np.linalg.lstsq(features[above], x[above, child], rcond=None)[0]
+        residuals = x[own, child] - features[own] @ line
+        loadings = np.column_stack([np.ones(own.sum()), -line[1:] * ~data.hard[own][:, parents]])
+        weight, family = 1 / (residuals.var() + 1e-12), [child, *parents]
+        precision[np.ix_(family, family)] += weight * loadings.T @ loadings
+        pull[family] += weight * residuals @ loadings
+    return np.linalg.solve(precision, pull)
 
 
 def _find_loose(model: Model, graph: Graph, level: int) -> Model:

@@ -32,7 +32,7 @@ def inflation(model: Model, graph: Graph) -> float:
     of chance (genomic control; Devlin and Roeder, 1999). It grows when rows are not independent.
     """
     residuals = model.residuals(graph)[0]
-    residuals = residuals[~model.cascade.reading_std.any(axis=1)[model.samples.data.level]]
+    residuals = residuals[~model.cascade.noisy[model.samples.data.level]]
     chi_square = _correlation_tests(residuals, residuals != 0) ** 2
     apart = np.triu(~_joined(graph) & (chi_square > 0), 1)
     if (count := apart.sum()) < FEWEST_PAIRS:
@@ -51,7 +51,7 @@ def batches_differ(model: Model, graph: Graph) -> bool:
     if not model.samples.data.batch.any():
         return False
     curves = (model.curved.family_scores(graph) - model.family_scores(graph)).sum()
-    instead, on_top = (_batch_slopes_gain(each, graph) for each in (model, model.curved))
+    instead, on_top = (batch_slopes_gain(each, graph) for each in (model, model.curved))
     return bool(instead > curves / 2 and on_top > curves / 10 + DECISIVE)
 
 
@@ -103,8 +103,8 @@ def dependent_residuals(model: Model, graph: Graph) -> list[tuple[int, int]]:
 
 def _significant(z: np.ndarray, tests: int) -> list[tuple[int, int]]:
     """The entries beyond chance, with one more standard error for tails that are not Gaussian."""
-    pairs = np.argwhere(z > 1 - ndtri(FALSE_ALARM / max(tests, 1) / 2)).tolist()
-    return sorted(((i, j) for i, j in pairs), key=lambda pair: -z[pair])
+    beyond = z > 1 - ndtri(FALSE_ALARM / max(tests, 1) / 2)
+    return [(i, j) for i, j in np.argwhere(beyond)[np.argsort(-z[beyond])].tolist()]
 
 
 def _correlation_tests(x: np.ndarray, shown: np.ndarray) -> np.ndarray:
@@ -134,7 +134,7 @@ def _lacks_effect(
     return not shifted and abs(seen) < 3 and abs(foretold) > 3 + abs(seen)
 
 
-def _batch_slopes_gain(model: Model, graph: Graph) -> float:
+def batch_slopes_gain(model: Model, graph: Graph) -> float:
     """The nats, by BIC, that the residuals give up to slopes of each batch's own."""
     samples, data = model.samples, model.samples.data
     residuals = model.residuals(graph)[0]

@@ -13,6 +13,8 @@ from mfcd.threads import thread_count
 Graph = list[list[int]]  # each variable's parents, sorted
 Network = tuple[int, list[int], np.ndarray]  # child, parents, units
 
+FEWEST_EXACT_ROWS = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
@@ -23,6 +25,11 @@ class Cascade:
     noise_ratio: np.ndarray  # (M,) structural noise variance over the real system's
     reading_std: np.ndarray  # (M, d)
     loose: np.ndarray  # (M, d) bool: mechanisms that are not the real system's at all
+
+    @property
+    def noisy(self) -> np.ndarray:
+        """(M,) bool: the levels with reading noise."""
+        return self.reading_std.max(axis=1) > 0
 
     def at(self, level: int, **values: Any) -> "Cascade":
         """The same, but for some of one level's values."""
@@ -63,6 +70,15 @@ class Model:
         """This model, with nonlinear mechanisms allowed."""
         return replace(self, nonlinear=True)
 
+    @cached_property
+    def exact_part(self) -> "Model | None":
+        """This model of the rows without reading noise, if there are enough, and others too."""
+        exact = ~self.cascade.noisy[self.samples.whole.level]
+        count = (exact & self.samples.rows).sum()
+        if not FEWEST_EXACT_ROWS <= count < self.samples.rows.sum():
+            return None
+        return self.on_rows(exact & self.samples.rows)
+
     @property
     def reading_cost(self) -> int:
         """Roughly how many samples each move must visit; 0 if the score splits by family."""
@@ -70,7 +86,7 @@ class Model:
 
     @property
     def _readings(self) -> tuple[sampler.Readings, int]:
-        return self.samples.readings(self.cascade.reading_std.any(axis=1), self.nonlinear)
+        return self.samples.readings(self.cascade.noisy, self.nonlinear)
 
     def with_networks(self, graph: Graph, children: list[int], seed: int) -> "Model":
         """This model after fitting networks around `graph`. It hands its cache of scores on."""
@@ -93,7 +109,7 @@ class Model:
         """This model of other rows of the same data set."""
         if np.array_equal(rows, self.samples.rows):
             return self
-        return replace(self, samples=Samples(self.samples.whole, self.samples.scaling, rows))
+        return replace(self, samples=self.samples.take(rows))
 
     def score(self, graph: Graph) -> float:
         """The graph's log prior and log evidence."""

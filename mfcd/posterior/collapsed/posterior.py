@@ -56,11 +56,12 @@ class CollapsedPosterior(Posterior):
         measured = ~np.isinf(fidelities.declared(self._model.samples))
         noise = cascade.reading_std / fidelities.model_units(self._model.samples)
         learned = np.where(known, noise.mean(axis=1, where=measured), np.nan)
+        bias = np.sqrt((self._model.samples.bias**2).mean(axis=1, where=measured))
         parents = np.array([len(each) for each in self._best])
         departed = np.where(self._trust, cascade.loose @ parents / max(parents.sum(), 1), 1)
         return table.assign(
             noise_std=table["noise_std"].fillna(pd.Series(learned, table.index)),
-            offset=np.where(known, cascade.offset, np.nan),
+            offset=np.where(known, np.hypot(cascade.offset, bias), np.nan),
             departure=np.where(known, cascade.departure, np.nan),
             departed_edges=np.where(known, departed, np.nan),
         )
@@ -117,6 +118,7 @@ class CollapsedPosterior(Posterior):
             "knots": self._scaling.knots,
             "images": self._scaling.images,
             "rows": model.samples.rows,
+            "bias": model.samples.bias,
             "log_odds": model.log_odds,
             "nonlinear": np.array(model.nonlinear),
             "temperature": np.array(model.temperature),
@@ -135,8 +137,9 @@ class CollapsedPosterior(Posterior):
 
 
 def restore(data: Dataset, knowledge: Knowledge, state: State) -> CollapsedPosterior:
+    scaling = Scaling(data.log, state["knots"], state["images"])
     model = Model(
-        Samples(data, Scaling(data.log, state["knots"], state["images"]), state["rows"]),
+        Samples(data, scaling, state["rows"], state["bias"]),
         state["log_odds"],
         Cascade(*(state[field.name] for field in fields(Cascade))),
         bool(state["nonlinear"]),

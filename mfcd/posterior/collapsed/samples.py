@@ -22,14 +22,18 @@ MOST_READING_WORK = 4_000_000
 class Samples:
     """Some rows of a data set, scaled, with missing cells imputed as a point to linearise at."""
 
-    def __init__(self, data: Dataset, scaling: Scaling, rows: np.ndarray) -> None:
+    def __init__(
+        self, data: Dataset, scaling: Scaling, rows: np.ndarray, bias: np.ndarray | None = None
+    ) -> None:
+        """`bias` (M, d) is what each fidelity adds to a reading, on the model's scale."""
         self.whole = data
+        self.bias = np.zeros((len(data.fidelities), len(data.variables))) if bias is None else bias
         self.rows = rows  # a mask
         self.data = data = data.take(rows)
         self.scaling = scaling
         random = np.random.default_rng(SEED)
         missing = np.isnan(data.values)
-        self.x = np.nan_to_num(scaling.to_model(data.values))
+        self.x = np.nan_to_num(scaling.to_model(data.values) - self.bias[data.level] * ~data.hard)
         still = is_constant(self.x, typical_cells(data) & ~data.hard)
         self.x[:, still] += JITTER * random.standard_normal((len(self.x), still.sum()))
         self.imputation_std = _impute(self.x, missing, random)
@@ -44,6 +48,10 @@ class Samples:
         self.incomplete = missing.any(axis=1)
         self.flags = (HARD * data.hard + SOFT * data.soft + MISSING * missing).astype(np.uint8)
         self._readings: dict[tuple[bytes, bool], tuple[sampler.Readings, int]] = {}
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        """Other rows of the same data set."""
+        return Samples(self.whole, self.scaling, rows, self.bias)
 
     @cached_property
     def native(self) -> sampler.Data:

@@ -110,7 +110,8 @@ def _curve(typical: np.ndarray, everything: np.ndarray) -> tuple[np.ndarray, np.
     # Experiments may go beyond a bound. From near it, the map goes on in a straight line.
     first = max(everything.min(), (low + typical.min()) / 2)
     last = min(everything.max(), (high + typical.max()) / 2)
-    images = np.linspace(*np.log((np.array([first, last]) - low) / (high - [first, last])), KNOTS)
+    start, end = (np.log((each - low) / (high - each)) for each in (first, last))
+    images = np.linspace(start, end, KNOTS)
     knots = low + (high - low) / (1 + np.exp(-images))
     warped = np.interp(typical, knots, images)
     return knots, (images - warped.mean()) / warped.std()

@@ -39,16 +39,14 @@ class Fit:
         self.model = fidelities.affordable(replace(model, temperature=misfit.repetition(data)))
         if (wild := outliers.wild_rows(samples)).any():
             self._restandardise(~wild)
-        columns.refuse_redundant(self.model.samples.data, ~barred.all(axis=0))
+        columns.refuse_redundant(self.model.samples.data, np.asarray(~barred.all(axis=0)))
 
     def run(self, mechanism: str) -> CollapsedPosterior:
         self._search([self._warm_graph(), []], share=0.3)
         warps = self._choose_scale(mechanism)
         self._weigh_fidelities()
         if mechanism == "nonlinear" or (mechanism == "auto" and self._curved()):
-            if mechanism == "auto" and misfit.batches_differ(self.model, self.graph):
-                self.notes.append(checks.BATCHES_DIFFER)
-            else:
+            if mechanism == "nonlinear" or not misfit.batches_differ(self.model, self.graph):
                 self._go_nonlinear(warps)
                 self._weigh_fidelities()
         self._temper()
@@ -179,10 +177,11 @@ class Fit:
             self._search_again()
 
     def _bar_contradicted(self) -> None:
+        before = self.model, self.graph
         barred: list[tuple[int, int]] = []
         for _ in range(2 * ROUNDS):
             edges = misfit.contradicted(self.model, self.graph)
-            if len(edges) < (1 if barred else misfit.FEWEST_CONTRADICTED):
+            if not edges:
                 break
             barred += edges
             log_odds = self.model.log_odds.copy()
@@ -192,7 +191,10 @@ class Fit:
                 [u for u in parents if (u, v) not in edges] for v, parents in enumerate(self.graph)
             ]
             self._search_again()
-        checks.hidden_causes(self.data, barred, self.notes)
+        if len(barred) < misfit.FEWEST_CONTRADICTED:
+            self.model, self.graph = before
+        else:
+            self.notes.append(checks.hidden_causes(self.data, barred))
 
     def _sample(self) -> Draws:
         chains = self.explorer.chains

@@ -1,0 +1,130 @@
+"""Curved, skewed or dirty data still give their graph, with no false alarm."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mfcd
+from mfcd.errors import MfcdWarning
+from mfcd.simulate import expected_shd
+
+pytestmark = pytest.mark.filterwarnings("error::mfcd.errors.MfcdWarning")
+
+
+def error(posterior, system):
+    return expected_shd(posterior.edge_probabilities().to_numpy(), system.truth)
+
+
+def curved(count, random):
+    a, b, d, *noise = random.standard_normal((5, count))
+    c = a * b + 0.3 * noise[0]
+    return pd.DataFrame({"A": a, "B": b, "C": c, "D": d, "E": np.sin(2 * d) + 0.3 * noise[1]})
+
+
+CURVED_EDGES = [("A", "C"), ("B", "C"), ("D", "E")]
+
+
+def test_a_pure_interaction_and_a_wave_are_found_and_oriented(random):
+    assert sorted(mfcd.fit(curved(600, random)).graph().edges) == CURVED_EDGES
+
+
+def test_curves_survive_batch_offsets(random):
+    day = np.repeat(np.arange(4), 200)
+    a, *noise = random.standard_normal((3, 800))
+    a += np.array([-2, -0.5, 1, 2])[day]
+    b = a**2 + np.array([1, 0, -2, 3])[day] + 0.3 * noise[0]
+    table = pd.DataFrame({"A": a, "B": b, "C": 3 * np.tanh(b / 2) + 0.3 * noise[1], "day": day})
+    assert sorted(mfcd.fit(table, batch="day").graph().edges) == [("A", "B"), ("B", "C")]
+
+
+def test_linear_data_stay_linear(colliders, random):
+    posterior = mfcd.fit(colliders.rows(1000, random))
+    assert not posterior.diagnostics.figures["nonlinear"]
+    assert error(posterior, colliders) < 0.5
+
+
+def test_units_and_origins_change_nothing(colliders, random):
+    table = colliders.rows(80, random)
+    other = table.assign(A=table["A"] * 1e9, B=table["B"] * 1e-9, C=table["C"] + 273.15)
+    first, second = (mfcd.fit(each).edge_probabilities() for each in (table, other))
+    assert (abs(first - second) <= 4.5 * np.sqrt(2 * 0.25 / 4000)).all(axis=None)
+
+
+def test_the_result_does_not_depend_on_the_threads(random, monkeypatch):
+    table, results = curved(150, random), []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("MFCD_NUM_THREADS", threads)
+        results.append(mfcd.fit(table).edge_probabilities())
+    pd.testing.assert_frame_equal(*results)
+
+
+@pytest.mark.parametrize("warp", [np.exp, lambda x: 1 / (1 + np.exp(-1.5 * x))])
+def test_skewed_and_bounded_variables(colliders, random, warp, recwarn):
+    table = colliders.rows(1000, random).drop(columns="intervention")
+    posterior = mfcd.fit(warp(table))
+    assert error(posterior, colliders) < 1 and posterior.diagnostics.figures["outliers"] < 5
+
+
+def test_predictions_of_a_skewed_variable_are_in_its_own_units(linear, random):
+    table = np.exp(linear({"AB": 1.0}, 2, noise=0.8).rows(2000, random)[["A", "B"]])
+    row = mfcd.fit(table, required=[("A", "B")]).predict({"A": np.e}).loc["B"]
+    # Each end has a standard error of about 0.04 on the scale of logarithms.
+    ends = np.log(row[["lower", "upper"]].to_numpy(float))
+    assert ends == pytest.approx([1 - 1.645 * 0.8, 1 + 1.645 * 0.8], abs=0.16)
+
+
+@pytest.mark.parametrize("size", [15, 1e6])
+def test_outliers_are_left_out_and_counted(colliders, random, size):
+    table = colliders.rows(1000, random).drop(columns="intervention")
+    for row in range(15):
+        table.iloc[row, random.choice(6, 2, replace=False)] += size * random.choice([-1, 1])
+    with pytest.warns(MfcdWarning, match="15 of 1000 rows were left out as outliers"):
+        posterior = mfcd.fit(table)
+    assert error(posterior, colliders) < 0.5
+
+
+def test_outliers_among_curved_mechanisms(random):
+    table = curved(600, random)
+    table.loc[:7, ["A", "E"]] += 12
+    with pytest.warns(MfcdWarning, match="left out as outliers"):
+        assert sorted(mfcd.fit(table).graph().edges) == CURVED_EDGES
+
+
+def test_a_lone_surprising_experiment_is_no_outlier(linear, random):
+    system = linear({"AB": 1.0}, 2, noise=0.01)
+    table = pd.concat([system.rows(500, random), system.rows(1, random, A=5.0)])
+    assert mfcd.fit(table).edge_probabilities().loc["A", "B"] > 0.99
+
+
+def test_blank_cells_cost_little(colliders, random):
+    table = colliders.rows(500, random).drop(columns="intervention")
+    posterior = mfcd.fit(table.mask(random.random(table.shape) < 0.25))
+    assert error(posterior, colliders) < 1
+
+
+def test_batch_offsets_make_no_edges(colliders, random):
+    table = colliders.rows(600, random).drop(columns="intervention")
+    day = np.repeat(np.arange(6), 100)
+    table = (table + 3 * random.standard_normal((6, 6))[day]).assign(day=day)
+    assert error(mfcd.fit(table, batch="day"), colliders) < 0.7
+
+
+def test_a_knock_down_orients_edges_and_keeps_its_target_s_parents(linear, random):
+    system = linear({"AB": 1.0, "BC": 1.0}, 3)
+    treated = system.rows(100, random).assign(intervention="B")
+    change = -0.5 * treated["B"] - 2
+    treated[["B", "C"]] += change.to_numpy()[:, None]
+    posterior = mfcd.fit(pd.concat([system.rows(300, random), treated]), soft=["B"])
+    assert error(posterior, system) < 0.4
+
+
+def test_an_edge_prior_holds_where_the_data_say_nothing(linear, random):
+    table = linear({"AB": 1.0}, 2).rows(300, random)
+    p = mfcd.fit(table, edge_priors={("A", "B"): 0.6, ("B", "A"): 0.2}).edge_probabilities()
+    assert p.loc["A", "B"] == pytest.approx(0.75, abs=4.5 * np.sqrt(0.75 * 0.25 / 4000))
+
+
+def test_tiers_are_obeyed_against_the_evidence(random, recwarn):
+    posterior = mfcd.fit(curved(300, random), tiers=[["C", "E"], ["A", "B", "D"]])
+    p = posterior.edge_probabilities()
+    assert not p.loc[["A", "B", "D"], ["C", "E"]].any(axis=None) and p.loc["E", "D"] > 0.9
