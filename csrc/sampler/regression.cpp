@@ -14,7 +14,8 @@ constexpr double kLooseDeparture = 0.7, kLooseOffset = 2;
 constexpr double kLoosePriorCount = 4;
 // Structural noise is at least this share of a residual, however noisy the readings are said to be.
 constexpr double kLeastStructural = 0.01;
-constexpr double kFullerCount = 4;
+// Each step leaves the share of a slope's bias that noise has of its parent's variance.
+constexpr int kUnbiasingSteps = 6;
 // The ridge on the units is searched in these steps, within these bounds.
 constexpr double kRidgeStep = 8, kLeastRidge = 1e-5, kMostRidge = 1e4;
 
@@ -225,34 +226,27 @@ class Solver {
     prior_scale_ = fit_.scale;
   }
 
-  // Solves with the readings' noise taken out of the Gram matrix, or as much of it as leaves the
-  // matrix positive definite, which is total least squares.
+  // Takes the readings' noise out of the normal equations, by a few steps from no departure at all.
+  // Solving them outright would explode wherever the noise is about as large as the signal.
   void unbias() {
     if (std::all_of(moments_.begin(), moments_.end(),
                     [](const Moments& each) { return each.reading.empty(); })) {
       return;
     }
-    Matrix system = joint(&Solver::plain);
-    const Vector precision = prior(ridge_);
-    for (int j = 0; j < size_; ++j) system[j][j] += precision[j];
-    // Fuller's modification: in a small group the correction would add more error than it removes.
-    const Vector weights = fit_.weights;
-    for (size_t g = 0; g < weights.size(); ++g)
-      fit_.weights[g] *= std::max(1 - (k_ + kFullerCount) / moments_[g].group->count, 0.0);
     const Matrix noise = joint(&Solver::reading);
-    fit_.weights = weights;
-    double share = 1;
-    for (double step = 0.5; step > 1e-3; step /= 2) {
-      Matrix corrected = system;
-      corrected.add(noise, -share);
-      const bool definite = cholesky(corrected);
-      if (definite) fit_.coefficients = coefficients_of(corrected);
-      if (definite && share == 1) break;
-      share += definite ? step : -step;
-    }
-    Vector contrast = fit_.coefficients;
+    Vector contrast = fit_.plain, change(size_);
+    std::fill(contrast.begin() + fit_.features, contrast.end(), 0.0);
     contrast.push_back(-1);
-    conclude(quadratic(system, contrast));
+    double squares = 0;
+    for (int step = 0; step < kUnbiasingSteps; ++step) {
+      for (int j = 0; j < size_; ++j) change[j] = dot(noise[j], contrast.data(), size_ + 1);
+      solve_lower(fit_.factor, change.data(), size_);
+      squares = dot(change.data(), change.data(), size_);
+      solve_upper(fit_.factor, change.data(), size_);
+      for (int j = 0; j < size_; ++j) contrast[j] = fit_.plain[j] + change[j];
+    }
+    fit_.coefficients.assign(contrast.begin(), contrast.end() - 1);
+    conclude(squares + fit_.factor[size_][size_] * fit_.factor[size_][size_]);
   }
 
   const std::vector<Moments>& moments_;

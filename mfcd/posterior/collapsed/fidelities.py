@@ -47,12 +47,10 @@ def model_units(samples: Samples) -> np.ndarray:
 
 
 def first_guess(samples: Samples) -> Cascade:
-    """Every fidelity nearly faithful."""
-    noise = declared(samples)
-    tried = np.bincount(samples.data.level, minlength=len(noise)) > 0
-    slack = np.append(np.where(tried[:-1], GRIDS["departure"][2], 0), 0)
-    noise = np.nan_to_num(noise, nan=UNTRIED_STD, posinf=0)
-    return Cascade(slack, slack, np.ones(len(noise)), noise, np.zeros(noise.shape, bool))
+    """Every fidelity faithful."""
+    noise = np.nan_to_num(declared(samples), nan=UNTRIED_STD, posinf=0)
+    none = np.zeros(len(noise))
+    return Cascade(none, none, none + 1, noise, np.zeros(noise.shape, bool))
 
 
 def affordable(model: Model) -> Model:
@@ -97,7 +95,8 @@ def unrelated_level(model: Model, graph: Graph, explorer: Explorer) -> int | Non
     for level in learnable(model)[::-1]:
         own = samples.rows & (samples.whole.level == level)
         suspect = cascade.departure[level] >= 0.1 or cascade.loose[level].any()
-        suspect |= cascade.noise_ratio[level] >= 5 or cascade.reading_std[level].mean() >= 0.4
+        learned = cascade.reading_std[level] * np.isnan(declared(samples)[level])
+        suspect |= cascade.noise_ratio[level] >= 5 or learned.mean() >= 0.4
         if not suspect or own.sum() < 6:
             continue
         apart = 0.0
@@ -185,10 +184,20 @@ def _find_loose(model: Model, graph: Graph, level: int) -> Model:
     apart = scores(loose=True) - LOOSE
     linked = np.array([scores(loose=False, departure=each) for each in GRIDS["departure"]])
     best = int(np.maximum(linked, apart).sum(axis=1).argmax())
-    cascade = model.cascade.at(
-        level, loose=apart > linked[best], departure=GRIDS["departure"][best]
-    )
-    return replace(model, cascade=cascade)
+    if not model.cascade.noisy.any():
+        values = {"loose": apart > linked[best], "departure": GRIDS["departure"][best]}
+        return replace(model, cascade=model.cascade.at(level, **values))
+
+    # Reading noise flattens slopes, which a family's own score mistakes for a departure.
+    tight = [model.cascade.at(level, loose=False, departure=each) for each in GRIDS["departure"]]
+    model = _best(model, graph, tight)
+    score = model.score(graph)
+    for child in np.flatnonzero(apart > linked[0]):
+        more = model.cascade.loose[level] | (np.arange(len(graph)) == child)
+        trial = replace(model, cascade=model.cascade.at(level, loose=more))
+        if (better := trial.score(graph)) > score + LOOSE:
+            model, score = trial, better
+    return model
 
 
 def _learn_reading_noise(model: Model, graph: Graph, level: int, unknown: np.ndarray) -> Model:
