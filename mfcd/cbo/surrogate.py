@@ -20,6 +20,7 @@ from scipy.stats import qmc
 from mfcd.cbo.noise import LEVELS
 
 _SAMPLED, _KEPT = 128, 8  # hyperparameters weighed, and used to predict
+_BLOCK = 8
 _MAX_POINTS = 128  # beyond this, neighbouring results are averaged
 
 
@@ -40,26 +41,28 @@ class CausalKernel(Kernel):
         self, x1: torch.Tensor, x2: torch.Tensor, diag: bool = False, **_: object
     ) -> torch.Tensor:
         # Every member of the batch is given the same inputs.
-        x1, x2 = (x[0] if x.ndim == 3 else x for x in (x1, x2))
-        a, b = (x1.T[:, None], x2.T[:, None]) if diag else (x1.T[:, :, None], x2.T[:, None])
+        x1, x2 = (x[None] if x.ndim == 2 else x[..., :1, :, :] for x in (x1, x2))
+        a, b = x1.movedim(-1, 0)[..., None], x2.movedim(-1, 0).unsqueeze(-1 if diag else -2)
         joint, additive, plane, distrust, *lengths = self.hyperparameters.T[:, :, None, None]
         width = len(lengths)
-        gaps = [(a[i] - b[i]).abs() / length for i, length in enumerate(lengths)]
-        if width == 1:
-            smooth = (joint + additive) * _matern(gaps[0])
-        else:
-            smooth = joint * _matern(torch.stack(gaps).square().sum(0).sqrt())
-            smooth += additive / width * sum(map(_matern, gaps))
-        tilt = 1 + 4 * ((a[:width] - 0.5) * (b[:width] - 0.5)).sum(0) / width
-        s1, s2 = x1[:, width:-1], x2[:, width:-1]
-        causal = (s1 * s2).sum(1) if diag else s1 @ s2.T
+        squares, alone = torch.zeros(()), torch.zeros(())
+        for i, length in enumerate(lengths):
+            gap = (a[i] - b[i]).abs() * (5**0.5 / length)
+            squares, alone = torch.addcmul(squares, gap, gap), alone + _matern(gap)
+        smooth = joint * _matern(squares.sqrt()) + additive / width * alone
+
+        def dot(u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+            return (u * v).sum(-1, keepdim=True) if diag else u @ v.mT
+
+        tilt = 1 + 4 / width * dot(x1[..., :width] - 0.5, x2[..., :width] - 0.5)
+        causal = dot(x1[..., width:-1], x2[..., width:-1])
         total = smooth + plane * tilt + causal + distrust * (a[-1] * b[-1])
-        return total[:, 0] if diag else total
+        return total[..., 0] if diag else total
 
 
-def _matern(distance: torch.Tensor) -> torch.Tensor:
-    r = 5**0.5 * distance
-    return (1 + r * (1 + r / 3)) * torch.exp(-r)
+def _matern(r: torch.Tensor) -> torch.Tensor:
+    """At √5 times the distance."""
+    return (r / 3).add_(1).mul_(r).add_(1).mul_(r.neg().exp_())
 
 
 @cache
@@ -93,14 +96,18 @@ class Surrogate:
 
     def predict(self, inputs: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
         """The effect's mean and standard deviation, each (_KEPT, C), given a noise level."""
-        x = torch.from_numpy(inputs)
         if not len(self._counts):
+            x = torch.from_numpy(inputs)
             variance = self._kernel(level).forward(x, x, diag=True).numpy()
             return np.broadcast_to(inputs[:, -1], variance.shape), np.sqrt(variance)
-        # Only variances are needed, so the C × C covariance must stay unevaluated.
-        with torch.no_grad(), settings.max_eager_kernel_size(0):
-            posterior = self._model(level).posterior(x)
-            mean, variance = posterior.mean[..., 0].numpy(), posterior.variance[..., 0].numpy()
+        # BoTorch forms the covariance of all points given together, so they go in small blocks.
+        blocks = np.resize(inputs, (-(-len(inputs) // _BLOCK), 1, _BLOCK, inputs.shape[1]))
+        with torch.no_grad():
+            posterior = self._model(level).posterior(torch.from_numpy(blocks))
+            mean, variance = (
+                each.transpose(0, 1).reshape(_KEPT, -1)[:, : len(inputs)].numpy()
+                for each in (posterior.mean, posterior.variance)
+            )
         return inputs[:, -1] + mean, np.sqrt(variance)
 
     def _log_evidence(self, scatter: float) -> np.ndarray:

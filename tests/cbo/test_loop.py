@@ -199,7 +199,7 @@ def test_the_surrogate_is_the_gaussian_process_of_its_kernel():
     from mfcd.cbo.surrogate import Surrogate
 
     random = np.random.default_rng(0)
-    inputs = random.random((12, 5))
+    inputs = random.random((27, 5))
     inputs[1] = inputs[0]  # a repeated reading
     y, level = random.normal(size=8), 12
     surrogate = Surrogate(inputs[:8], y, width=2)
