@@ -36,6 +36,7 @@ class Beliefs:
     variables: list[str]
     sets: dict[Names, float]
     records: list[Record]
+    inert: list[str]  # the levers that are not believed to affect the target
     graph: dict[str, list] | None = None
     sample_std: dict[Names, float] = field(default_factory=dict)  # the least noise of each set
 
@@ -64,7 +65,8 @@ def from_graph(
     if table is not None:
         _check_observations(diagram, problem, observations)
     sets = choose_sets({diagram: 1.0}, problem, observations, kind, max_size)
-    return Beliefs(variables, sets, records, stored)
+    inert = sorted(problem.levers.keys() - diagram.ancestors([problem.target], diagram.parents))
+    return Beliefs(variables, sets, records, inert, stored)
 
 
 def from_posterior(
@@ -82,7 +84,8 @@ def from_posterior(
     variables, observations = posterior.variables, discovery.observations()
     sets = choose_sets(discovery.diagrams(), problem, observations, kind, max_size)
     if kind is None and max_size is None:
-        sets[discovery.best_set()] = 1.0
+        for names, probability in discovery.promising_sets().items():
+            sets[names] = max(sets.get(names, 0.0), probability)
     if table is None:
         records = [ledger.observations_record(observations.to_numpy())]
     else:
@@ -92,7 +95,7 @@ def from_posterior(
     modelled = [names for names in sets | readings if names]
     records += [ledger.prior_record(n, prior) for n in modelled if (prior := discovery.prior(n))]
     sample_std = {names: discovery.sample_std(names) for names in modelled if with_results}
-    return Beliefs(variables, sets, records, sample_std=sample_std)
+    return Beliefs(variables, sets, records, discovery.inert(), sample_std=sample_std)
 
 
 def study_levers(study: Study, target: str) -> dict[str, Lever]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import networkx as nx
@@ -42,6 +43,9 @@ class Discovery:
                     f"{name!r} is modelled by its logarithm: its range must be above 0"
                 )
         self._real = data.take((data.level == len(data.fidelities) - 1) & ~data.soft.any(axis=1))
+        self._influence = {
+            name: posterior.ancestor_probability(name, problem.target) for name in problem.levers
+        }
         self._particles = posterior.particles(_PARTICLES, seed)
         untouched = self._outcomes(np.full((1, len(self._variables)), np.nan), _MANY)
         self._spread = float(untouched.std())
@@ -76,28 +80,27 @@ class Discovery:
             for graph, count in zip(distinct, counts.tolist(), strict=True)
         }
 
-    def best_set(self) -> Names:
-        """The set with the best effect that a search of the posterior mean finds.
+    def promising_sets(self) -> dict[Names, float]:
+        """What two searches of the posterior mean find, with the probability that each is better.
 
-        Within limited ranges this need not be a POMIS: setting a variable's causes can push it
-        further than it may itself be set. Causes go first, since setting an effect hides them.
+        Within limited ranges the best set need not be a POMIS: setting a variable's causes can push
+        it further than it may itself be set. Setting an effect hides its causes, so one search
+        takes effects first and the other takes causes first.
         """
         order = nx.lexicographical_topological_sort(self._posterior.graph())
-        names = [
-            name
-            for name in order
-            if name in self._index
-            and self._posterior.ancestor_probability(name, self._problem.target) > 0
-        ]
-        current = np.full(len(self._variables), np.nan)
-        for name in names * _SWEEPS:
-            lever, index = self._problem.levers[name], self._index[name]
-            designs = np.tile(current, (_LEVELS + 1, 1))
-            designs[:, index] = np.nan, *lever.nearest(np.linspace(lever.low, lever.high, _LEVELS))
-            loss = self._problem.sign * self._outcomes(designs, _FEW).mean(axis=(1, 2))
-            loss[1:] += _WORTHWHILE * self._spread
-            current = designs[loss.argmin()]
-        return tuple(sorted(name for name in names if not np.isnan(current[self._index[name]])))
+        names = [name for name in order if self._influence.get(name, 0) > 0]
+        designs = np.array([self._descend(names[::-1]), self._descend(names)])
+        near, far = self._problem.sign * self._outcomes(designs, _MANY).mean(axis=2)
+        further = float(np.mean(far < near - _WORTHWHILE * self._spread))
+        found: dict[Names, float] = defaultdict(float)
+        for design, probability in zip(designs, (1 - further, further), strict=True):
+            members = (name for name in names if not np.isnan(design[self._index[name]]))
+            found[tuple(sorted(members))] += probability
+        return {members: p for members, p in found.items() if p > 0}
+
+    def inert(self) -> list[str]:
+        """The levers that more likely than not have no effect on the target."""
+        return [name for name, probability in self._influence.items() if probability < 0.5]
 
     def prior(self, names: Names) -> Prior | None:
         """The effect's mean and covariance over graphs and mechanisms."""
@@ -108,6 +111,18 @@ class Discovery:
         variance = self._outcomes(self._middle(names), _MANY).var(axis=2).mean()
         reading = declared_noise(self._real.fidelities[-1], self._real.variables)[self._target]
         return float(np.sqrt(variance + np.nan_to_num(reading, posinf=0.0) ** 2))
+
+    def _descend(self, names: list[str]) -> np.ndarray:
+        """A design with a good posterior mean, found by setting or freeing each name in turn."""
+        current = np.full(len(self._variables), np.nan)
+        for name in names * _SWEEPS:
+            lever, index = self._problem.levers[name], self._index[name]
+            designs = np.tile(current, (_LEVELS + 1, 1))
+            designs[:, index] = np.nan, *lever.nearest(np.linspace(lever.low, lever.high, _LEVELS))
+            loss = self._problem.sign * self._outcomes(designs, _FEW).mean(axis=(1, 2))
+            loss[1:] += _WORTHWHILE * self._spread
+            current = designs[loss.argmin()]
+        return current
 
     def _effects(self, names: Names, settings: np.ndarray) -> np.ndarray:
         """(C, particles). All settings share their noise, so a few outcomes give the differences

@@ -16,7 +16,7 @@ import pandas as pd
 
 from mfcd.cbo import beliefs, observing, running
 from mfcd.cbo.forms import Forms
-from mfcd.cbo.ledger import Ledger, Trial, best_record, observations_record
+from mfcd.cbo.ledger import Ledger, Trial, best_record, group_readings, observations_record
 from mfcd.cbo.problem import Cost, Lever, Problem, amount, make_levers, whole
 from mfcd.cbo.result import Result, history
 from mfcd.errors import InputError, position
@@ -111,6 +111,7 @@ class Optimizer:
             "variables": known.variables,
             "graph": known.graph,
             "sets": list(known.sets.items()),
+            "inert": known.inert,
             "sample_std": list(known.sample_std.items()),
         }
         self._set_up(Store.create(path, _KIND, settings, known.records), problem)
@@ -245,7 +246,10 @@ class Optimizer:
             unit = problem.to_unit(names, table[list(names)].to_numpy())
             epsilon = observing.observing_probability(unit, settings["max_observations"])
             self._fitted = len(rows), search, epsilon
-        self._fitted[1].update(self._ledger.readings())
+        # Among earlier results on variables with no effect, the best is only the luckiest.
+        inert, own = set(settings["inert"]), group_readings(self._ledger.having("done"))
+        barred = {names for names in self._ledger.earlier if names not in own and inert >= {*names}}
+        self._fitted[1].update(self._ledger.readings(), barred)
         return self._fitted[1]
 
 

@@ -5,7 +5,7 @@ Every answer is a function of the evidence alone. Caches only spare the sets tha
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -71,8 +71,9 @@ class Search:
         self._least_noise = least_noise
         self._fits: dict[Names, _Fit] = {}
 
-    def update(self, readings: Readings) -> None:
-        self._readings = readings
+    def update(self, readings: Readings, barred: Collection[Names]) -> None:
+        """The sets in `barred` are fitted, but never reported as the best."""
+        self._readings, self._barred = readings, barred
         self._center, self._scale = self._units()
         self._fits = {
             names: self._fit(names) for names in dict.fromkeys([*self._sets, *readings]) if names
@@ -91,7 +92,7 @@ class Search:
         """Of all that has been tried, and doing nothing, what has the best posterior mean."""
         found = [each for each in [self._untouched()] if each]
         for names, fit in self._fits.items():
-            if len(fit.tried):
+            if len(fit.tried) and names not in self._barred:
                 mean, std = (each[:, : len(fit.tried)] for each in self._predictions(names))
                 # What was run outside the ranges informs the fit, but is not to be recommended.
                 allowed = np.isclose(fit.candidates[: len(fit.tried)], fit.tried, atol=0).all(1)
