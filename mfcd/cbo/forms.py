@@ -12,7 +12,7 @@ from mfcd.cbo.problem import Problem, Setting
 from mfcd.errors import InputError, MfcdWarning, position
 from mfcd.options import LABELS, FitOptions
 from mfcd.study.duplicates import among
-from mfcd.study.results import load_results
+from mfcd.study.results import _check_other_columns, load_results
 from mfcd.tables import Layout, Table, to_numbers, to_text
 from mfcd.tables.cells import fold, place
 
@@ -53,6 +53,7 @@ class Forms:
     def first_table(self, table: Table) -> tuple[np.ndarray, list[Trial]]:
         """The observations in a table, and any interventions that were made earlier."""
         frame = self._load(table)
+        _check_other_columns(frame, self._layout, labelled=True)
         values, hard = self._cells(frame, np.ones(len(frame), bool))
         settings = self._settings(frame, values, hard)
         earlier = [
@@ -68,6 +69,7 @@ class Forms:
         """The new observations in a table, and the trials that it finishes or adds."""
         frame = self._load(table)
         ids, status = self._ids(frame, ledger), self._status(frame)
+        _check_other_columns(frame, self._layout, labelled=bool(ids.all()))
         ran = np.isin(status, ("", "done"))
         values, hard = self._cells(frame, ran)
         for row in np.flatnonzero(ids):  # blank cells mean that it was run as planned
@@ -123,6 +125,7 @@ class Forms:
 
     def _load(self, table: Table) -> pd.DataFrame:
         frame = load_results(table, self._layout)
+        frame.attrs["others"] = [n for n in frame.attrs["others"] if n not in self._labels.values()]
         if self._problem.target not in frame.columns:
             raise InputError(f"the table has no column for the target, {self._name}")
         if len(set(map(fold, to_text(self._layout.label(frame, "fidelity")))) - {""}):

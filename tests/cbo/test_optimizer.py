@@ -1,3 +1,8 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -91,6 +96,12 @@ def test_a_bad_table_changes_nothing(chain, change, message):
     assert len(optimizer.pending) == 2
 
 
+def test_a_misnamed_label_never_turns_experiments_into_observations(chain):
+    optimizer = cbo.Optimizer(*chain)
+    with pytest.raises(InputError, match="'interventon'"):
+        optimizer.tell(pd.DataFrame({"interventon": ["Z"], "Z": [1], "Y": [0]}))
+
+
 def test_observations_are_asked_for_with_a_row_each(chain):
     graph, target, domains, table = chain
     optimizer = cbo.Optimizer(graph, target, domains, max_observations=20)
@@ -112,7 +123,7 @@ def test_an_unmeasured_cause_counts_as_hidden(chain):
     _, target, _, table = chain
     graph = nx.DiGraph(map(tuple, ["UZ", "UY", "ZY"]))
     with pytest.warns(MfcdWarning, match="'U'.*hidden"):
-        optimizer = cbo.Optimizer(graph, target, {"Z": (-3, 3)}, table)
+        optimizer = cbo.Optimizer(graph, target, {"Z": (-3, 3)}, table[["Z", "Y"]])
     assert optimizer.ask()["predicted"][0] == pytest.approx(table.Y.mean())  # a flat prior
 
 
@@ -126,3 +137,25 @@ def test_files_are_never_overwritten_or_mistaken(chain, tmp_path):
     assert path.read_text() == "mine"
     with pytest.raises(InputError, match="cost_per_unit"):
         cbo.Optimizer(*chain, path=tmp_path / "new", costs={"Z": np.exp})
+
+
+@pytest.mark.parametrize("name", ["format-1-graph.cbo", "format-1-posterior.cbo"])
+def test_the_first_format_opens_for_ever(name, tmp_path):
+    """Never regenerate these files."""
+    optimizer = cbo.load(shutil.copy(Path(__file__).with_name(name), tmp_path))
+    result = optimizer.result
+    assert list(result.history["state"]) == ["done", "done", "done", "failed"]
+    assert result.intervention in list(result.history["intervention"])
+    assert list(optimizer.pending["id"]) == [6]
+    assert list(optimizer.ask()["id"]) == [7]
+
+
+def test_a_later_format_is_refused_and_left_untouched(chain, tmp_path):
+    path = tmp_path / "run.cbo"
+    cbo.Optimizer(*chain, path=path)
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 999")
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="format 999"):
+        cbo.load(path)
+    assert path.read_bytes() == before
