@@ -81,7 +81,7 @@ class Discovery:
         }
 
     def promising_sets(self) -> dict[Names, float]:
-        """What two searches of the posterior mean find, with the probability that each is better.
+        """The empty set and two found by searching the posterior, with the chance that each wins.
 
         Within limited ranges the best set need not be a POMIS: setting a variable's causes can push
         it further than it may itself be set. Setting an effect hides its causes, so one search
@@ -89,11 +89,12 @@ class Discovery:
         """
         order = nx.lexicographical_topological_sort(self._posterior.graph())
         names = [name for name in order if self._influence.get(name, 0) > 0]
-        designs = np.array([self._descend(names[::-1]), self._descend(names)])
-        near, far = self._problem.sign * self._outcomes(designs, _MANY).mean(axis=2)
-        further = float(np.mean(far < near - _WORTHWHILE * self._spread))
+        designs = np.array([self._descend(each) for each in ([], names[::-1], names)])
+        loss = self._problem.sign * self._outcomes(designs, _MANY).mean(axis=2)
+        loss += _WORTHWHILE * self._spread * np.arange(3)[:, None]  # a tie goes to the simpler
+        wins = np.bincount(loss.argmin(axis=0), minlength=3) / _PARTICLES
         found: dict[Names, float] = defaultdict(float)
-        for design, probability in zip(designs, (1 - further, further), strict=True):
+        for design, probability in zip(designs, wins.tolist(), strict=True):
             members = (name for name in names if not np.isnan(design[self._index[name]]))
             found[tuple(sorted(members))] += probability
         return {members: p for members, p in found.items() if p > 0}

@@ -147,7 +147,10 @@ class Search:
         """The target's centre, and how far it typically is from a prior's mean. The latter moves in
         factors of 2, so that most results leave the other sets' fits as they are."""
         results = np.concatenate([[], *(rows[:, -1] for rows in self._readings.values())])
-        known = self._observed if len(np.unique(self._observed)) > 1 else _first_two(results)
+        known = self._observed
+        if len(np.unique(known)) < 2:  # as when only cheaper fidelities have been observed
+            priors = [prior for names in self._sets if names and (prior := self._prior(names))]
+            known = np.concatenate([p.moments[:, 0] for p in priors] or [_first_two(results)])
         center, base = (known.mean(), known.std() or 1.0) if len(known) else (0.0, 1.0)
         surprises = [np.ones(2)]
         for names, rows in self._readings.items():

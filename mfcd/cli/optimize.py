@@ -68,10 +68,11 @@ def optimize(
         print(as_csv(form), end="")
     else:
         _show(optimizer, trials, "Highest" if maximize else "Lowest")
-    if not any(optimizer.sets):
+    if len(optimizer._settings["inert"]) == len(optimizer._problem.levers):
         err.print(f"Nothing that can be set is likely to affect {target}.")
-    elif not trials:
-        err.print("No experiment fits the budget.")
+    if not trials:
+        if any(optimizer.sets):
+            err.print("No experiment fits the budget.")
     elif output:
         hint(f"\nEnter the results in {output}, then optimise again after:", "tell", path, output)
     elif as_format == given.Format.table:
