@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <numeric>
 #include <string>
 #include <tuple>
@@ -18,6 +19,8 @@ constexpr int32_t kFewestUsersOfASum = 3;
 // kept fit in a few megabytes.
 constexpr int32_t kCheapestKeptTerm = 8;
 constexpr int32_t kMostSlots = 1 << 14;
+// Batches take less time per term than single candidates do, by about this factor.
+constexpr double kGainOfBatches = 2;
 
 int64_t width(const Family& family) { return 1 + family.parent_count + family.unit_count; }
 
@@ -71,6 +74,7 @@ Level::Level(const Layout& layout, int level, bool share, int threads) {
     if (!program_.reading_std) {
       add_sums();
       add_constants();
+      add_batching();
     }
     add_slots();
   }
@@ -265,6 +269,18 @@ void Level::add_constants() {
   }
   program_.log_variance = log_variance_.data();
   program_.constant = constant_.data();
+}
+
+void Level::add_batching() {
+  const auto varied = [&](int32_t term) { return terms_[term].slot >= 0; };
+  const int64_t count = std::count_if(index_.begin(), index_.begin() + program_.variables, varied);
+  if (count == 0 || count * program_.particles > kGainOfBatches * program_.term_count) return;
+  std::copy_if(index_.begin(), index_.end(), std::back_inserter(by_shape_), varied);
+  for (auto first = by_shape_.begin(); first < by_shape_.end(); first += count) {
+    std::sort(first, first + count);
+  }
+  program_.by_shape = by_shape_.data();
+  program_.varied_variables = count;
 }
 
 void Level::add_slots() {

@@ -24,6 +24,7 @@ class Level {
   void add_term(const Layout& layout, const Family& family, int32_t variable);
   void add_sums();
   void add_constants();
+  void add_batching();
   void add_slots();
   void add_patterns(int threads);
   Sparsity eliminate(int32_t particle) const;
@@ -31,7 +32,7 @@ class Level {
   Program program_{};
   std::vector<Term> terms_;
   std::vector<Sum> sums_;
-  std::vector<int32_t> parents_, index_, order_, operands_, operand_start_, own_start_;
+  std::vector<int32_t> parents_, index_, order_, operands_, operand_start_, own_start_, by_shape_;
   std::vector<float> numbers_, reading_std_, log_variance_, constant_;
   std::vector<Sparsity> sparsity_;
   std::vector<Pattern> patterns_;

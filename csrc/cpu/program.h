@@ -73,6 +73,10 @@ struct Program {
   const int32_t* operand_start;  // (P + 1) into `operands`
   const int32_t* own_start;      // (P + 1) into `terms`
 
+  // If particles share little, it is quicker to ignore that and take candidates in batches.
+  const int32_t* by_shape;   // (P, varied_variables) terms, like shapes together; or null
+  int32_t varied_variables;  // those whose term is not the same in all particles
+
   // At a level with reading noise, it is the squared length of its whitened residuals.
   const Pattern* patterns;  // (P)
   int64_t factor_size;      // numbers per design

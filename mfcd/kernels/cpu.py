@@ -54,7 +54,8 @@ def counted_information(
 ) -> tuple[np.ndarray, int]:
     """The information, and the multiply-adds that it took. Benchmarks can turn sharing off."""
     levels = _levels(layout, np.concatenate([designs.level, given.level]), share)
-    order = np.argsort(designs.level, kind="stable")  # a level's candidates reuse each other's work
+    # A level's candidates reuse each other's work, and a target's take the same branches.
+    order = np.lexsort([*designs.targets.T, designs.level])
     ordered = Designs(designs.targets[order], designs.values[order], designs.level[order])
     result = np.empty(len(designs))
     result[order], multiply_adds = _native.cpu.information(

@@ -41,7 +41,7 @@ def identity(d):
     return Scaling.affine(np.zeros(d), np.ones(d))
 
 
-def basis(count, d, seed=0, levels=1, choices=4, **options):
+def basis(count, d, seed=0, levels=1, choices=4, sharing=0.5, **options):
     """Like a posterior: each variable has a few families of mixed form, some far commoner."""
     random = np.random.default_rng(seed)
     order = random.permutation(d)
@@ -52,7 +52,8 @@ def basis(count, d, seed=0, levels=1, choices=4, **options):
     k = np.array([len(each) for each in parents])
     hidden = random.choice([0, 0, 1, 4], len(k))
     spread = [np.tril(random.normal(0, 0.1, (n, n))) * random.integers(2) for n in 1 + k + hidden]
-    choice = np.minimum(random.geometric(random.uniform(0.5, 1, d), (levels, count, d)), choices)
+    commonest = random.uniform(sharing, 2 * sharing, d)
+    choice = np.minimum(random.geometric(commonest, (levels, count, d)), choices)
     return Particles._basis(
         k,
         np.concatenate(parents),

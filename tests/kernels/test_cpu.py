@@ -56,6 +56,41 @@ def test_information(make, monkeypatch, kind, count, d, samples):
     assert count == 2 or 0.01 < expected.mean() < particles._ceiling() - 0.01
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("group_size, samples", [(1, 16), (3, 7)])
+def test_batches_of_candidates(make, monkeypatch, kind, group_size, samples):
+    """Particles that share little are scored on several candidates at once."""
+    if kind == "basis":
+        particles = make.basis(9, 14, choices=40, sharing=0.05, group_size=group_size)
+    else:
+        arrays = getattr(make, f"{kind}_arrays")(9, 14, strength=0.1)
+        graphs = arrays["adjacency" if kind == "mlp" else "weights"]
+        graphs[0] = np.triu(np.ones((14, 14)), 1) * graphs.max()  # every number of parents
+        levels = [getattr(Particles, kind)(**arrays)]
+        particles = Particles._stack(levels, make.identity(14), group_size=group_size)
+    designs, options = random_designs(37, 14), {"samples": samples, "seed": 1}
+    options["given"] = random_designs(1, 14, seed=5)
+    expected = assert_every_instruction_set_agrees(monkeypatch, particles, designs, **options)
+    assert 0.01 < expected.mean() < particles._ceiling() - 0.01
+    some = Designs(designs.targets[::-5], designs.values[::-5], designs.level[::-5])
+    np.testing.assert_array_equal(
+        information(particles, some, backend="cpu", **options),
+        information(particles, designs, backend="cpu", **options)[::-5],
+    )
+
+
+def test_setting_the_one_variable_on_which_particles_clash_keeps_precision(make, monkeypatch):
+    """Under no intervention, its deviance is a hundred million."""
+    arrays = make.linear_arrays(6, 5)
+    arrays["weights"][:, 0] = 0
+    arrays["bias"][:, 0] = 1e4 * np.arange(6)
+    designs = Designs([[0]], [[0.0]], [0])
+    expected = assert_every_instruction_set_agrees(
+        monkeypatch, Particles.linear(**arrays), designs, samples=16, seed=0
+    )
+    assert 0.01 < expected[0] < 1
+
+
 def test_dropping_distant_particles_changes_nothing(make, monkeypatch):
     """Half of the particles are far from all others, and half have a near twin."""
     arrays = make.mlp_arrays(24, 10, strength=4)

@@ -82,11 +82,7 @@ class Deviances {
 
   MFCD_INLINE bool add_exact(int32_t particle, Tile& total, const Tile& limit) {
     const Program& program = *experiment_->program;
-    float constant = program.constant[particle];
-    targets_->for_each([&](int64_t variable, float) {
-      constant -= program.log_variance[variable * program.particles + particle];
-    });
-    total += constant;
+    total += constant_of(*experiment_, particle);
     const int32_t* last_operand = program.operands + program.operand_start[particle + 1];
     for (auto* slot = program.operands + program.operand_start[particle]; slot < last_operand;) {
       total += *value_[*slot++];

@@ -1,6 +1,7 @@
 // The nested Monte Carlo estimate on one tile of outcomes: simulate, evaluate and log-sum-exp.
 #pragma once
 
+#include "cpu/simd/batch.h"
 #include "cpu/simd/deviance.h"
 
 namespace mfcd::cpu {
@@ -22,8 +23,12 @@ class TileEstimate {
         margin_(2 * (kNegligibleNats + __builtin_logf(particles_))),
         outcomes_(any, widest, estimate.draws, tile, workspace),
         deviances_(any.variables, slots, widest, workspace),
+        batch_(any.variables, widest, workspace),
+        first_drawer_(group_of(0) * estimate.group_size),
+        drawers_((group_of(kTile - 1) + 1) * estimate.group_size - first_drawer_),
         given_(take<Tile>(workspace, particles_)),
-        survivors_(take<Tile>(workspace, particles_)) {}
+        survivors_(take<Tile>(workspace, particles_)),
+        drawn_(take<Tile>(workspace, int64_t{kBatch} * drawers_)) {}
 
   int64_t run(const Experiment* candidates, int64_t count, double* shares) {
     add_given();
@@ -40,6 +45,10 @@ class TileEstimate {
             outcomes_.observe(program);
             deviances_.forget(program);
           }
+          if (program.by_shape && repeats == 1) {
+            i += run_batch(candidates + i, count - i, shares + i) - 1;
+            continue;
+          }
           outcomes_.rerun(candidates[i]);
           deviances_.begin(candidates[i], outcomes_);
           Tile* const running = repeats == 1 ? nullptr : totals + (i - first) * particles_;
@@ -47,19 +56,32 @@ class TileEstimate {
           if (repeat + 1 < repeats) {
             add(program, before, running);
           } else {
-            shares[i] = share(program.reading_std ? finish<true>(before) : finish<false>(before));
+            const int32_t kept = program.reading_std ? finish<true>(before) : finish<false>(before);
+            shares[i] = share(mixture_of(survivors_, kept), survivors_);
           }
         }
       }
     }
-    return deviances_.multiply_adds * kTile;
+    return deviances_.multiply_adds * kTile + batch_.multiply_adds * kWidth;
   }
 
  private:
-  // -2 log Σ weight · likelihood = least - 2 log sum
-  struct Mixture {
-    Tile least, sum;
-  };
+  // Scores the leading candidates of one level, as many as a batch holds, and returns how many.
+  int run_batch(const Experiment* candidates, int64_t count, double* shares) {
+    batch_.clear(outcomes_);
+    int size = 0;
+    for (; size < clamp(count, 0, kBatch) && candidates[size].program == candidates->program;
+         ++size) {
+      outcomes_.rerun(candidates[size]);
+      batch_.push(candidates[size], outcomes_);
+    }
+    for (int32_t i = 0; i < particles_ && !stopping(workspace_); ++i) {
+      batch_.add(in_turn(i), given_[in_turn(i)], i < drawers_ ? __builtin_inff() : margin_);
+      for (int c = 0; c < size && i < drawers_; ++c) drawn_[c * drawers_ + i] = batch_.deviance(c);
+    }
+    for (int c = 0; c < size; ++c) shares[c] = share(batch_.mixture(c), drawn_ + c * drawers_);
+    return size;
+  }
 
   void add_given() {
     for (int32_t q = 0; q < particles_; ++q) given_[q] = estimate_.prior_deviance[q];
@@ -90,46 +112,33 @@ class TileEstimate {
 
   int32_t group_of(int lane) const { return outcomes_.owner(lane) / estimate_.group_size; }
 
-  // Adds the last outcome. Returns the number of survivors, the first of which are the whole groups
-  // that drew this tile: they go first because they set the limit for the rest.
+  int32_t in_turn(int32_t i) const {
+    return first_drawer_ + i - (i < particles_ - first_drawer_ ? 0 : particles_);
+  }
+
+  // Adds the last outcome. Returns the number of survivors, of which the drawers are the first.
   template <bool kNoisy>
   __attribute__((noinline)) int32_t finish(const Tile* before) {
-    const int32_t first = group_of(0) * estimate_.group_size;
-    const int32_t own = (group_of(kTile - 1) + 1) * estimate_.group_size - first;
     Tile limit = __builtin_inff();
     int32_t count = 0;
-    for (int32_t i = 0, q = first; i < particles_; ++i, q = q + 1 < particles_ ? q + 1 : 0) {
-      if (i == own) limit = least(survivors_, own) + margin_;
+    for (int32_t i = 0; i < particles_; ++i) {
+      if (i == drawers_) limit = least_of(survivors_, drawers_) + margin_;
+      const int32_t q = in_turn(i);
       Tile total = before[q];
       const bool survives = deviances_.add<kNoisy>(q, total, limit);
-      if (survives || i < own) survivors_[count++] = total;
+      if (survives || i < drawers_) survivors_[count++] = total;
     }
     return count;
   }
 
-  static Tile least(const Tile* deviances, int32_t count) {
-    Tile result = deviances[0];
-    for (int32_t i = 1; i < count; ++i) result = min(deviances[i], result);
-    return result;
-  }
-
-  static Mixture mixture(const Tile* deviances, int32_t count) {
-    if (count == 1) return {deviances[0], 1.0f};
-    const Tile shift = least(deviances, count);
-    Tile sum = 0.0f;
-    for (int32_t i = 0; i < count; ++i) sum += each<exponential>((shift - deviances[i]) * 0.5f);
-    return {shift, sum};
-  }
-
-  double share(int32_t survivors) const {
+  // `members` are the deviances of the particles that drew this tile.
+  double share(const Mixture& all, const Tile* members) const {
     const int32_t size = estimate_.group_size;
-    const Mixture all = mixture(survivors_, survivors);
     Mixture own = all;
     Tile log_weight = 0.0f;
-    const Tile* members = survivors_;
     for (int32_t group = group_of(0); group <= group_of(kTile - 1); ++group, members += size) {
       const int first = outcomes_.first_lane(group * size);
-      const Mixture part = mixture(members, size);
+      const Mixture part = mixture_of(members, size);
       own.least = splice(first, kTile, part.least, own.least);
       own.sum = splice(first, kTile, part.sum, own.sum);
       log_weight = splice(first, kTile, Tile(estimate_.log_group_weight[group]), log_weight);
@@ -149,7 +158,10 @@ class TileEstimate {
   const float margin_;
   Outcomes outcomes_;
   Deviances deviances_;
-  Tile *const given_, *const survivors_;  // total deviances, the prior's included
+  Batch batch_;
+  // The whole groups that drew this tile. They go first, because they set the limit for the rest.
+  const int32_t first_drawer_, drawers_;
+  Tile *const given_, *const survivors_, *const drawn_;  // total deviances, the prior's included
 };
 
 }  // namespace

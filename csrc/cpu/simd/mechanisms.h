@@ -25,10 +25,10 @@ MFCD_INLINE P affine(const Term& term, const float* weights, Rows rows) {
 }
 
 // With the parents held in registers, the loop does nothing but arithmetic.
-template <int K, class P, class Rows>
-MFCD_INLINE P relu_mean(const Term& term, Rows rows) {
+template <int K, class P, class Index, class Rows>
+MFCD_INLINE P relu_mean(const Term& term, const Index* variables, const Rows& rows) {
   P parents[K];
-  MFCD_UNROLL for (int i = 0; i < K; ++i) parents[i] = rows[term.parents[i]];
+  MFCD_UNROLL for (int i = 0; i < K; ++i) parents[i] = rows[variables[i]];
   P mean = term.numbers[0];
   const float* unit = term.numbers + 1;
   int left = term.unit_count;
@@ -46,10 +46,10 @@ template <class P, class Rows>
 MFCD_INLINE P mean_of(const Term& term, Rows rows, P* units = nullptr) {
   const int k = term.parent_count;
   if (term.form == Form::kRelu) {
-    if (k == 1) return relu_mean<1, P>(term, rows);
-    if (k == 2) return relu_mean<2, P>(term, rows);
-    if (k == 3) return relu_mean<3, P>(term, rows);
-    if (k == 4) return relu_mean<4, P>(term, rows);
+    if (k == 1) return relu_mean<1, P>(term, term.parents, rows);
+    if (k == 2) return relu_mean<2, P>(term, term.parents, rows);
+    if (k == 3) return relu_mean<3, P>(term, term.parents, rows);
+    if (k == 4) return relu_mean<4, P>(term, term.parents, rows);
     P mean = term.numbers[0];
     const float* unit = term.numbers + 1;
     for (int h = 0; h < term.unit_count; ++h, unit += k + 2) {
@@ -109,14 +109,24 @@ __attribute__((noinline)) Tile uncertain_deviance(const Term& term, const Tile* 
 // Leaves out the constant log noise_std², and so is never negative.
 MFCD_INLINE Tile deviance_of(const Term& term, const Tile* rows, Tile* features) {
   if (term.has_spread) return uncertain_deviance(term, rows, features);
-  const Tile residual = residual_of(term, rows);
-  return residual * residual;
+  return square(residual_of(term, rows));
 }
 
 MFCD_INLINE int64_t deviance_multiply_adds(const Term& term) {
   if (!term.has_spread) return term.multiply_adds + 1;
   const int64_t n = 1 + term.parent_count + term.unit_count;
   return term.multiply_adds + n * (n + 1) / 2;
+}
+
+// What `deviance_of` leaves out, over the variables that an experiment leaves free.
+MFCD_INLINE float constant_of(const Experiment& experiment, int32_t particle) {
+  const Program& program = *experiment.program;
+  float constant = program.constant[particle];
+  for (int32_t i = 0; i < experiment.width; ++i) {
+    const int64_t variable = experiment.targets[i];
+    if (variable >= 0) constant -= program.log_variance[variable * program.particles + particle];
+  }
+  return constant;
 }
 
 // The mean's derivative in each parent, averaged over a block. `sums` has room for the parents.

@@ -138,6 +138,7 @@ class Outcomes {
   }
 
   const Tile* values() const { return x_; }
+  const Tile* untouched() const { return untouched_; }
 
   const Tile* readings(const float* reading_std) {
     for (int32_t variable = 0; variable < variables_; ++variable) {

@@ -29,7 +29,11 @@ using Doubles = double __attribute__((vector_size(4 * kWidth)));
 
 // The operations that compilers do not find by themselves. `any_less` is false for NaN.
 #if defined(__AVX512F__)
-MFCD_INLINE Vector root(Vector a) { return _mm512_sqrt_ps(a); }
+// For positive numbers. An estimate and a step of Newton's method take a fifth of the time of sqrt.
+MFCD_INLINE Vector root(Vector a) {
+  const Vector inverse = _mm512_rsqrt14_ps(a), estimate = a * inverse;
+  return estimate + (a - estimate * estimate) * (inverse * 0.5f);
+}
 MFCD_INLINE Vector larger(Vector a, Vector b) { return _mm512_max_ps(a, b); }
 MFCD_INLINE Vector smaller(Vector a, Vector b) { return _mm512_min_ps(a, b); }
 MFCD_INLINE bool any_less(Vector a, Vector b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
@@ -71,6 +75,11 @@ MFCD_INLINE float lane_sum(Vector a) {
 
 MFCD_INLINE Vector choose(Integers mask, Vector a, Vector b) {
   return Vector((mask & Integers(a)) | (~mask & Integers(b)));
+}
+
+// True for NaN.
+MFCD_INLINE bool any_differs(Vector a, Vector b) {
+  return any_less(choose(a == b, Vector{}, Vector{} - 1.0f), Vector{});
 }
 
 constexpr float kLog2 = 0.69314718056f;
@@ -147,6 +156,11 @@ struct Pack {
   MFCD_INLINE Pack& operator+=(const Pack& other) { return *this = *this + other; }
   MFCD_INLINE Pack& operator-=(const Pack& other) { return *this = *this - other; }
 };
+
+template <int N>
+MFCD_INLINE Pack<N> square(const Pack<N>& a) {
+  return a * a;
+}
 
 template <Vector (*function)(Vector), int N>
 MFCD_INLINE Pack<N> each(const Pack<N>& a) {
