@@ -11,7 +11,8 @@ _WORD = 0xFFFFFFFF
 
 def philox(counter: list[np.ndarray], key: int) -> list[np.ndarray]:
     """Philox4x32-10 (Salmon et al., 2011) of four arrays of 32-bit words."""
-    c0, c1, c2, c3 = (np.array(word, np.uint64, ndmin=1) for word in counter)
+    words: list[np.ndarray] = [np.array(word, np.uint64, ndmin=1) for word in counter]
+    c0, c1, c2, c3 = words
     key0, key1 = key & _WORD, key >> 32
     for _ in range(10):
         a, b = c0 * 0xD2511F53, c2 * 0xCD9E8D57

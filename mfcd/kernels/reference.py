@@ -213,5 +213,10 @@ def _experiments(layout: Layout, designs: Designs) -> Iterator[Experiment]:
         free[targets[targets >= 0]] = False
         values[targets[targets >= 0]] = settings[targets >= 0]
         reading_std = np.where(free, layout.reading_std[level].astype(np.float64), 0.0)
-        tensors = map(torch.from_numpy, (free, values, reading_std))
-        yield Experiment(levels[level], *tensors, noisy=bool(layout.reading_std[level].any()))
+        yield Experiment(
+            levels[level],
+            torch.from_numpy(free),
+            torch.from_numpy(values),
+            torch.from_numpy(reading_std),
+            noisy=bool(layout.reading_std[level].any()),
+        )
