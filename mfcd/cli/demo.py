@@ -18,7 +18,7 @@ def demo(
         Path, Option(metavar="FOLDER", help="Where the picture and the report go.")
     ] = Path("mfcd-demo"),
     nodes: Nodes = 20,
-    budget: Budget = 60,
+    budget: Budget = 40,
     seed: Seed = 0,
 ) -> None:
     """Run a whole study on a simulated system, and write a picture and a report of it."""
