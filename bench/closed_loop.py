@@ -6,6 +6,7 @@ python bench/closed_loop.py linear|nonlinear|simulator [--seeds 10] [--first-see
 import argparse
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -27,23 +28,18 @@ def linear(seed):
     return row | {"planned, one batch": batch.metrics["expected_shd"]}
 
 
-def nonlinear(seed, budget=100, batch=10):
+def nonlinear(seed, budget=50, batch=10):
     """Expected SHD by cost, for MLPs of 20 variables, from 100 rows, at one fidelity of cost 1."""
     model = random_model(20, mechanism="mlp", noise_std=0.3, seed=seed)
-    row = {}
-    for name, strategy in STRATEGIES.items():
-        history = run(
-            model,
-            budget=budget,
-            batch_budget=batch,
-            fidelities=[mfcd.Fidelity("real")],
-            observations=100,
-            strategy=strategy,
-            seed=seed,
-        ).history
-        for cost in range(0, budget + 1, batch):
-            row[f"{name} at {cost}"] = history["expected_shd"][history["cost"] <= cost].iloc[-1]
-    return row
+    loop = partial(run, model, fidelities=[mfcd.Fidelity("real")], observations=100, seed=seed)
+    history = loop(budget=budget, batch_budget=batch).history
+    row = {
+        f"planned at {cost}": history["expected_shd"][history["cost"] <= cost].iloc[-1]
+        for cost in range(0, budget + 1, batch)
+    }
+    # Random choices ignore the results, so one batch is as good as many.
+    random = loop(budget=2 * budget, batch_budget=2 * budget, strategy="random")
+    return row | {f"random at {2 * budget}": random.metrics["expected_shd"]}
 
 
 class Twin:
@@ -67,7 +63,7 @@ class Twin:
         return pd.DataFrame(noise @ np.linalg.inv(np.eye(10) - weights), columns=self.names)
 
 
-def simulator(seed, batches=6):
+def simulator(seed, batches=3):
     """Simulated experiments bought in each batch of cost 20, from 300 real rows. A real experiment
     costs 10 and a simulated one 1."""
     fidelities = [mfcd.Fidelity("simulator", 1), mfcd.Fidelity("real", 10)]

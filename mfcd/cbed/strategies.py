@@ -18,6 +18,7 @@ from mfcd.kernels import Particles
 
 VALUE_STRATEGIES = ("fixed", "grid", "gp-ucb", "sample-dist")
 SAMPLE_WIDENING = 1.5  # CBED's "sample-dist" draws this much wider than the observed values
+VALUES_KEPT = 2  # per node, for a greedy batch
 TIE = 1e-5  # the relative difference that float32 rounding can make to a score
 
 
@@ -93,24 +94,37 @@ class GreedyCBEDStrategy(CBEDStrategy):
     """
 
     def _choose(self, search: "_Search") -> list[tuple[int, int]]:
-        gain, found = search.gain, search.first
-        row = found.winner
-        turns = np.zeros(len(search.nodes))
-        allowed = np.ones(len(search.nodes), bool)
-        batch = [(row, found.column[row])]
+        gain = search.gain
+        # Picks come from each node's best values. Their earlier scores bound the later ones, so
+        # few need scoring again.
+        seen = search.first.seen
+        rank = (-seen).argsort(axis=1, kind="stable").argsort(axis=1)
+        rows, columns = np.nonzero(np.isfinite(seen) & (rank < VALUES_KEPT))
+        alone = seen[rows, columns]
+        found = first = Optima(0, np.zeros_like(rows), alone, alone[:, None])
+        values, turns = search.values[rows, columns], np.zeros(len(search.nodes))
+        worth = search.preference[rows]
+        batch: list[tuple[int, int]] = []
         while len(batch) < self.batch_size:
-            turns[row] += 1
-            value = search.values[row, found.column[row]]
-            gain.add(Experiment(search.nodes[row], value, 0), found.score[row])
-            more = gain.ceiling - gain.known > NEGLIGIBLE
+            more = bool(batch) and gain.ceiling - gain.known > NEGLIGIBLE
             if more:
-                found = search.run(allowed, earlier=found)
-                row = found.winner
-            if not more or found.score[row] <= NEGLIGIBLE:
+                found = maximise(
+                    lambda tried, _: search.score(rows[tried], columns[tried]),
+                    values[:, None],
+                    worth,
+                    rounds=1,
+                    starts=1,
+                    earlier=found,
+                    ceiling=gain.ceiling - gain.known,
+                )
+                pick = found.winner
+            if not more or found.score[pick] <= NEGLIGIBLE:
                 gain.condition([])
-                found, allowed = search.first, turns == turns.min()
-                row = int(np.where(allowed, found.score * search.preference, -1).argmax())
-            batch.append((row, found.column[row]))
+                found, worth = first, (search.preference * (turns == turns.min()))[rows]
+                pick = int(np.where(worth, alone * worth, -1).argmax())
+            gain.add(Experiment(search.nodes[rows[pick]], values[pick], 0), found.score[pick])
+            turns[rows[pick]] += 1
+            batch.append((rows[pick], columns[pick]))
         return batch
 
 
@@ -140,10 +154,10 @@ class _Search:
         self.nodes = _check_nodes(nodes, args.num_nodes)
         self.random = np.random.default_rng([strategy._seed, iteration])
         self.values = _values(strategy.value_strategy, args, self.nodes, self.random)
-        self._starts, self._rounds = self.values.shape[1], 1
+        starts, rounds = self.values.shape[1], 1
         if strategy.value_strategy == "gp-ucb":
-            self._starts = min(max(args.exploration_steps, 2), args.num_intervention_values)
-            self._rounds += args.num_intervention_values - self._starts
+            starts = min(max(args.exploration_steps, 2), args.num_intervention_values)
+            rounds += args.num_intervention_values - starts
 
         particles = strategy._particles()
         self.gain = Gain(
@@ -153,22 +167,17 @@ class _Search:
         probability = np.tensordot(particles.weights, particles._adjacency(), 1).clip(0, 1)
         stake = OpenEdges(probability).at_stake()[self.nodes]
         self.preference = 1 + TIE * stake / stake.max()
-        self.first = self.run(np.ones(len(self.nodes), bool))
-
-    def run(self, allowed: np.ndarray, earlier: Optima | None = None) -> Optima:
-        def score(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-            values = self.values[rows, columns]
-            return self.gain(self.nodes[rows], values, np.zeros_like(rows)).clip(0)
-
-        return maximise(
-            score,
+        self.first = maximise(
+            self.score,
             self.values,
-            allowed * self.preference,
-            rounds=self._rounds,
-            starts=self._starts,
-            earlier=earlier,
-            ceiling=self.gain.ceiling - self.gain.known,
+            self.preference,
+            rounds=rounds,
+            starts=starts,
+            ceiling=self.gain.ceiling,
         )
+
+    def score(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.gain(self.nodes[rows], self.values[rows, columns], np.zeros_like(rows)).clip(0)
 
 
 def _values(kind: str, args: Any, nodes: np.ndarray, random: np.random.Generator) -> np.ndarray:
