@@ -93,7 +93,7 @@ def main():
     warnings.simplefilter("ignore", mfcd.MfcdWarning)
     rows = [compare(method, seed) for method in args.methods for seed in range(args.seeds)]
     summary = pd.DataFrame(rows).groupby("method").agg(["mean", "min", "max"])
-    print(summary.stack().round(3).to_string())
+    print(summary.T.round(3).to_string())
 
 
 if __name__ == "__main__":
