@@ -1,7 +1,9 @@
 """fit, init, ask, tell, status and cancel, as a user runs them."""
 
 import io
+import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -41,9 +43,17 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.fixture(scope="module")
+def first_study(tmp_path_factory):
+    return tmp_path_factory.mktemp("first") / "s.db"
+
+
 @pytest.fixture
-def started(run):
-    run("init s.db --data data.csv --config study.toml")
+def started(run, first_study):
+    """The same, with the study s.db."""
+    if not first_study.exists():
+        run("init --data data.csv --config study.toml", first_study)
+    shutil.copy(first_study, "s.db")
     return run
 
 
@@ -165,6 +175,15 @@ def test_bad_input_is_one_message_and_status_2(started, command, message):
 @pytest.mark.parametrize("command", ["--profile fit data.csv", "fit data.csv --profile"])
 def test_profile(run, command):
     assert "\nfit " in run(command).err
+
+
+def test_results_are_utf_8_in_any_locale(run):
+    pd.read_csv("data.csv").set_axis(["IFNγ", "µ", "C"], axis=1).to_csv("greek.csv", index=False)
+    command = [sys.executable, "-m", "mfcd", "fit", "greek.csv"]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert "IFNγ" in done.stdout.decode(), done.stderr
 
 
 def test_help_and_bookkeeping_import_no_more_than_they_need(started):

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,8 +48,15 @@ def pairs():
     return Pairs()
 
 
+@pytest.fixture(scope="session")
+def asked_once(tmp_path_factory):
+    path = tmp_path_factory.mktemp("asked") / "study.db"
+    return path, Pairs().study(path=path, strategy=Scripted(), budget=60).ask(budget=18)
+
+
 @pytest.fixture
-def asked(pairs, tmp_path):
+def asked(asked_once, pairs, tmp_path):
     """A stored study, and its pending plan: A and C at cost 8, and B at cost 2."""
-    study = pairs.study(path=tmp_path / "study.db", strategy=Scripted(), budget=60)
-    return study, study.ask(budget=18)
+    path, plan = asked_once
+    pairs.sample(200)  # those that the study has, so that further samples are new
+    return mfcd.load(shutil.copy(path, tmp_path), strategy=Scripted()), plan.copy()
