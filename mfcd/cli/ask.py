@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,17 +9,9 @@ from mfcd.cli.output import count, err, hint, number, working
 
 def ask(
     path: given.StudyFile,
-    budget: Annotated[
-        float | None, typer.Option(metavar="COST", help="The most that this plan may cost.")
-    ] = None,
-    n: Annotated[
-        int | None,
-        typer.Option("-n", "--n", metavar="N", help="The most experiments; 1 without a budget."),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="PLAN", help="A form to fill in: .csv or .xlsx."),
-    ] = None,
+    budget: given.PlanBudget = None,
+    n: given.PlanLength = None,
+    output: given.PlanForm = None,
     as_format: given.AsFormat = given.Format.table,
     backend: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cuda, cpu or torch.")

@@ -14,3 +14,12 @@ class Format(StrEnum):
 
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
 AsFormat = Annotated[Format, Option("--format", help="How to print the result.")]
+PlanBudget = Annotated[
+    float | None, Option(metavar="COST", help="The most that this plan may cost.")
+]
+PlanLength = Annotated[
+    int | None, Option("-n", "--n", metavar="N", help="The most experiments; 1 without a budget.")
+]
+PlanForm = Annotated[
+    Path | None, Option("--output", "-o", metavar="PLAN", help="A form to fill in: .csv or .xlsx.")
+]

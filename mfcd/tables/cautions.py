@@ -24,8 +24,8 @@ def warn_of_repeated_rows(frame: pd.DataFrame, values: np.ndarray) -> None:
     if sum(len(pd.unique(column)) >= _FINE * distinct for column in values.T) > 1:
         first = place(frame, int(np.argmax(repeated)))
         _warn(
-            f"the table repeats {repeated.sum():,} of its rows exactly, first in {first}; each "
-            "counts as a new sample, so remove any that were copied"
+            f"the table repeats {repeated.sum():,} of its rows exactly, first in {first}; "
+            "remove any that were copied"
         )
 
 

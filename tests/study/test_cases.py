@@ -46,6 +46,12 @@ def test_a_column_constant_only_in_its_own_interventions():
     assert_collider(mfcd.fit(table))
 
 
+def test_a_dose_that_varies_only_where_it_is_set():
+    dosed = base(50, 1).assign(E=0.0, intervention="E", D=lambda table: table["D"] + 3)
+    graph = mfcd.fit(pd.concat([base().assign(E=1.0), dosed])).graph()
+    assert set(graph.edges) == {("A", "C"), ("B", "C"), ("E", "D")}
+
+
 def test_blank_cells():
     """No row is complete, so the collider comes from what the incomplete rows measured."""
     table = base().mask(np.eye(4, dtype=bool)[np.arange(500) % 4])
