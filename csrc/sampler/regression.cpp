@@ -284,6 +284,7 @@ std::vector<Moments> moments_of(const Data& data, const Cascade& cascade, const 
         ridge_unit(units[h], k + 1, z, z[1 + k + h], noisy ? slopes[1 + h] : nullptr);
       }
       all[g].scatter = scatter_of(group, z);
+      all[g].features = std::move(z);
     }
     if (noisy) all[g].reading = reading_moments(group, reading_var, child, parents, units, slopes);
   }

@@ -26,7 +26,8 @@ struct Cascade {
 struct Moments {
   std::shared_ptr<const Group> group;
   Scatter scatter;
-  Matrix reading;  // the part of the Gram matrix expected from reading noise; empty without any
+  Matrix reading;   // the part of the Gram matrix expected from reading noise; empty without any
+  Matrix features;  // per sample, if they had to be computed
 };
 
 // `units` has a row (bias, weight per parent) for each ramp unit.

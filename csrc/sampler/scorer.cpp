@@ -2,6 +2,7 @@
 
 #include "sampler/outlook.h"
 #include "sampler/random.h"
+#include "sampler/shape.h"
 
 namespace mfcd::sampler {
 namespace {
@@ -149,8 +150,8 @@ Regression Scorer::regression(const Family& family) const {
 }
 
 double Scorer::score(const Network& network) const {
-  return evidence(network.child, network.parents, network.units) + network_prior(network) +
-         edge_prior(network.child, network.parents);
+  const auto [gaussian, shape] = evidence(network.child, network.parents, network.units);
+  return gaussian + shape + network_prior(network) + edge_prior(network.child, network.parents);
 }
 
 void Scorer::add_networks(const std::vector<Network>& networks) {
@@ -188,13 +189,14 @@ FamilyPtr Scorer::evaluate(int child, Parents parents, uint64_t key) const {
   family->child = child;
   family->key = key;
   const double edges = edge_prior(child, parents);
-  family->charge = edges;
-  family->score = evidence(child, parents, {}) + edges;
+  family->score = -INFINITY;
   const auto consider = [&](Matrix units, double prior) {
-    const double score = evidence(child, parents, units) + edges + prior;
-    if (score <= family->score) return;
-    family->units = std::move(units), family->charge = edges + prior, family->score = score;
+    const auto [gaussian, shape] = evidence(child, parents, units);
+    const double charge = edges + prior + shape;
+    if (gaussian + charge <= family->score) return;
+    family->units = std::move(units), family->charge = charge, family->score = gaussian + charge;
   };
+  consider({}, 0);
   if (nonlinear_ && !parents.empty() && samples_[child] >= 3) {
     if (parents.size() <= kMostNonlinearParents) {
       consider(standing_units(*data_->groups(child)[0], parents), kNonlinearPrior);
@@ -213,10 +215,15 @@ FamilyPtr Scorer::evaluate(int child, Parents parents, uint64_t key) const {
   return home.families.emplace(key, std::move(family)).first->second;
 }
 
-double Scorer::evidence(int child, const Parents& parents, const Matrix& units) const {
-  const auto moments = moments_of(*data_, cascade_, data_->groups(child), child, parents, units);
+std::pair<double, double> Scorer::evidence(int child, const Parents& parents,
+                                           const Matrix& units) const {
+  auto moments = moments_of(*data_, cascade_, data_->groups(child), child, parents, units);
   const Regression fit = regress(moments, cascade_, child, int(parents.size()), units.rows);
-  return fit.weights.empty() && samples_[child] >= 3 ? kUnsupported : fit.evidence;
+  if (fit.weights.empty()) return {samples_[child] >= 3 ? kUnsupported : fit.evidence, 0};
+  if (!nonlinear_) return {fit.evidence, 0};
+  Moments& first = moments[0];
+  if (units.empty()) first.features = data_->gather(*first.group, child, parents, fit.features + 1);
+  return {fit.evidence, shape_gain(*first.group, first.features, fit, cascade_.temperature)};
 }
 
 double Scorer::edge_prior(int child, const Parents& parents) const {

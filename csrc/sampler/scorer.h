@@ -31,7 +31,7 @@ struct Family {
   Parents parents;
   uint64_t key = 0;
   Matrix units;       // the basis with the best evidence; empty if that is linear
-  double charge = 0;  // the log prior of the edges and of the basis
+  double charge = 0;  // the log prior of the edges and of the basis, and the noise's shape
   double score = 0;   // evidence plus charge, taking every sample's residuals as independent
 
   bool has(int parent) const { return std::binary_search(parents.begin(), parents.end(), parent); }
@@ -90,7 +90,8 @@ class Scorer {
   Shard& shard(uint64_t key) const { return shards_[key >> 58]; }
   FamilyPtr find(uint64_t key) const;
   FamilyPtr evaluate(int child, Parents parents, uint64_t key) const;
-  double evidence(int child, const Parents& parents, const Matrix& units) const;
+  // The Gaussian evidence, and what the noise's shape adds to it.
+  std::pair<double, double> evidence(int child, const Parents& parents, const Matrix& units) const;
   double edge_prior(int child, const Parents& parents) const;
   double network_prior(const Network& network) const;
   void account(uint64_t key, size_t bytes) const;

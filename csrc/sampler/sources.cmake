@@ -1,6 +1,6 @@
 set(sampler_sources
     bindings.cpp chain.cpp columns.cpp data.cpp graphs.cpp mechanisms.cpp network.cpp outlook.cpp
-    readings.cpp regression.cpp scorer.cpp search.cpp)
+    readings.cpp regression.cpp scorer.cpp search.cpp shape.cpp)
 list(TRANSFORM sampler_sources PREPEND csrc/sampler/)
 target_sources(_native PRIVATE ${sampler_sources})
 # Square roots vectorise only if they need not set errno.

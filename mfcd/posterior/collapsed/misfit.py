@@ -50,7 +50,8 @@ def batches_differ(model: Model, graph: Graph) -> bool:
     """
     if not model.samples.data.batch.any():
         return False
-    curves = (model.curved.family_scores(graph) - model.family_scores(graph)).sum()
+    (residuals, straight), (_, bent) = model.residuals(graph), model.curved.residuals(graph)
+    curves = np.count_nonzero(residuals, axis=0) @ np.log(straight / bent) / 2 / model.temperature
     instead, on_top = (batch_slopes_gain(each, graph) for each in (model, model.curved))
     return bool(instead > curves / 2 and on_top > curves / 10 + DECISIVE)
 
@@ -162,4 +163,4 @@ def _joined(graph: Graph) -> np.ndarray:
 
 def _squares(part: np.ndarray) -> float:
     """The residual sum of squares of the last column on the others."""
-    return float(np.linalg.qr(part, mode="r")[-1, -1] ** 2) + 1e-300
+    return float(np.asarray(np.linalg.qr(part, mode="r"))[-1, -1] ** 2) + 1e-300

@@ -1,4 +1,4 @@
-"""Rows that no Gaussian noise would give.
+"""Rows that the noise of the others would not give.
 
 Only a row among many of the same condition can be one. A lone experiment with a surprising result
 is what the planner was looking for.
@@ -36,11 +36,14 @@ def stray_rows(model: Model, graph: Graph) -> np.ndarray:
         if len(rows) < FEWEST_PEERS:
             continue
         gaps = np.abs(residuals[rows] - np.median(residuals[rows], axis=0))
-        # The upper quartile of the gaps, unlike their median, is not zero for a mostly tied column.
-        std = np.maximum(np.quantile(gaps, 0.75, axis=0) / 1.15, 1e-9)
-        continuous = np.quantile(gaps, 0.25, axis=0) > 0
-        worst = (gaps / std * continuous).max(axis=1)
-        stray[rows] = worst > max(FAR, np.quantile(worst, 1 - MOST_LEFT_OUT))
+        lower, upper, ninth = np.quantile(gaps, [0.25, 0.75, 0.9], axis=0)
+        # Where an exponential tail through the last two would leave one residual in 10,000.
+        tail = ninth + (ninth - upper) * np.log(0.1 / 1e-4) / np.log(0.25 / 0.1)
+        limit = np.where(
+            lower > 0, np.maximum(FAR * upper / 1.15, tail), np.inf
+        )  # ties are no noise
+        worst = (gaps / limit).max(axis=1)
+        stray[rows] = worst > max(1, np.quantile(worst, 1 - MOST_LEFT_OUT))
     return _over_all_rows(samples, stray)
 
 

@@ -1,27 +1,16 @@
-"""Straightening skewed and bounded variables, where that shows their dependence better.
-
-A warp is one of Johnson's curves, log(x − low) − log(high − x). Far bounds make it affine, and one
-near bound a logarithm.
-"""
+"""Straightening skewed and bounded variables, where that shows their dependence better."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
-from mfcd.posterior.collapsed import columns, fidelities
+from mfcd.posterior.collapsed import columns, fidelities, johnson
 from mfcd.posterior.collapsed.model import Graph, Model
 from mfcd.posterior.collapsed.samples import Samples
 from mfcd.scaling import Scaling
 from mfcd.threads import thread_count
 
 FEWEST_CELLS = 50
-GAPS = np.append(np.logspace(-6, 0, 13), 1e3)  # from the data to a bound, in the data's ranges
-LEVELS = np.linspace(0.025, 0.975, 39)  # the quantiles matched to a Gaussian's; outliers lie beyond
-# A warp must raise their squared correlation by this much, and by this much over the sample size.
-# Gaussian samples stay below the second.
-LEAST_GAIN, CHANCE_GAIN = 0.004, 6.0
-KNOTS = 49
 MOST_TOGGLED = 40  # with more candidates than this, it is all or none
 MARGIN = 3.0  # nats
 
@@ -33,16 +22,17 @@ class Warps:
         data = samples.data
         affine = columns.standardising(data)
         d = len(data.variables)
-        self._plain = np.linspace(-3, 3, KNOTS) + np.zeros((d, 1))
+        self._plain = np.linspace(-3, 3, johnson.KNOTS) + np.zeros((d, 1))
         self._affine = affine
         knots, images = self._plain.copy(), self._plain.copy()
-        self.candidates = np.zeros(d, bool)
         x, typical = affine.to_model(data.values), columns.typical_cells(data)
+        bounds = np.full((d, 2), np.nan)
         for v in np.flatnonzero(typical.sum(axis=0) >= FEWEST_CELLS):
-            curve = _curve(x[typical[:, v], v], x[~np.isnan(x[:, v]), v])
-            if curve is not None:
-                self.candidates[v] = True
-                knots[v], images[v] = curve
+            bounds[v] = johnson.marginal_bounds(x[typical[:, v], v])
+        self.candidates = ~np.isnan(bounds[:, 0])
+        bounds = johnson.joint_bounds(x, typical, bounds)
+        for v in np.flatnonzero(self.candidates):
+            knots[v], images[v] = johnson.curve(x[typical[:, v], v], x[:, v], *bounds[v])
         self._knots, self._images = knots, images
 
     def scaling(self, warped: np.ndarray) -> Scaling:
@@ -80,38 +70,13 @@ def rescaled(model: Model, scaling: Scaling, rows: np.ndarray | None = None) -> 
 def dependence(model: Model, graph: Graph) -> float:
     """The nats that nonlinear families near `graph`'s gain over no edges at all.
 
-    This compares scales. On the scale where noise is additive it is at least the variables' mutual
-    information, and with Gaussian marginals it is at most that. So a variable that is skewed only
-    because of its parents is left as it is.
+    No warp changes the variables' mutual information, and this estimate of it is highest on the
+    scale that suits the model. So a variable that is skewed only by its parents is left as it is.
     """
-    return sum(model.curved.scorer.climbed_scores(graph, thread_count())) - _unconnected(model)
+    return sum(model.curved.scorer.climbed_scores(graph, thread_count())) - _unconnected(
+        model.curved
+    )
 
 
 def _unconnected(model: Model) -> float:
     return float(model.family_scores([[] for _ in model.log_odds]).sum())
-
-
-def _curve(typical: np.ndarray, everything: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The knots and images of the warp that makes `typical` most nearly standard normal."""
-    quantiles = np.quantile(typical, LEVELS)
-    if len(np.unique(quantiles)) < len(LEVELS) / 3:
-        return None
-    lows = typical.min() - GAPS * np.ptp(typical)
-    highs = typical.max() + GAPS * np.ptp(typical)
-    curves = np.log(quantiles - lows[:, None, None]) - np.log(highs[:, None] - quantiles)
-    curves -= curves.mean(axis=2, keepdims=True)
-    normal = ndtri(LEVELS)
-    fit = (curves @ normal) ** 2 / ((curves**2).sum(axis=2) * (normal @ normal))
-    i, j = np.unravel_index(fit.argmax(), fit.shape)
-    if fit[i, j] - fit[-1, -1] < max(LEAST_GAIN, CHANCE_GAIN / len(typical)):
-        return None
-
-    low, high = lows[i], highs[j]
-    # Experiments may go beyond a bound. From near it, the map goes on in a straight line.
-    first = max(everything.min(), (low + typical.min()) / 2)
-    last = min(everything.max(), (high + typical.max()) / 2)
-    start, end = (np.log((each - low) / (high - each)) for each in (first, last))
-    images = np.linspace(start, end, KNOTS)
-    knots = low + (high - low) / (1 + np.exp(-images))
-    warped = np.interp(typical, knots, images)
-    return knots, (images - warped.mean()) / warped.std()

@@ -113,8 +113,11 @@ class Fit:
             if not stray.any() or rows.sum() <= fewest + 1:
                 return
             self.model = self.model.on_rows(rows & ~stray)
-            if stray.sum() <= 0.002 * rows.sum() and self.model.nonlinear:
+            if stray.sum() <= 0.005 * rows.sum() and self.model.nonlinear:
                 return
+            if self.model.nonlinear:  # the graph and the networks have bent towards the outliers
+                self.model = replace(self.model, networks=())
+                self._search([self.graph, []], share=0.7)
             self._search_again()
 
     def _weigh_fidelities(self) -> None:
@@ -146,6 +149,8 @@ class Fit:
         self.model = fidelities.affordable(self.model.curved)
         if not self._resume_nonlinear():
             few = self.model.on_rows(self.model.samples.at_most(MOST_SEARCHED_ROWS))
+            if self.warped.any():
+                few = self._reconsider_warps(few, warps)
             starts = [self.graph] + [[]] * (self.explorer.chains - 1)
             self.graph = self.explorer.best(few, self.explorer.search(few, starts))
             warped = warps.choose(few, self.graph, self.warped)
@@ -154,6 +159,20 @@ class Fit:
                 self._search([self.graph, []], share=0.5)
         self.model, self.graph = self.explorer.refine(self.model, self.graph)
         self._drop_strays()
+
+    def _reconsider_warps(self, few: Model, warps: shapes.Warps) -> Model:
+        """The warps did not make the model linear, so give both scales a short nonlinear search."""
+        plain = warps.scaling(np.zeros_like(self.warped))
+        models = [few, shapes.rescaled(few, plain)]
+        graphs = [
+            self.explorer.best(each, self.explorer.search(each, [self.graph, []], share=0.2))
+            for each in models
+        ]
+        choice = int(np.argmax(list(map(shapes.dependence, models, graphs))))
+        if choice:
+            self.warped, self.model = np.zeros_like(self.warped), shapes.rescaled(self.model, plain)
+        self.graph = graphs[choice]
+        return models[choice]
 
     def _resume_nonlinear(self) -> bool:
         """Go on from the earlier fit's graph and networks, if they are on the same scale."""
