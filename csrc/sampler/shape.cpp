@@ -9,9 +9,13 @@ namespace mfcd::sampler {
 namespace {
 
 // A residual is shared between its two nearest bins, so that similar families gain alike.
-constexpr int kBins = 21;
+constexpr int kBins = 49;
 constexpr double kReach = 3.5;  // standard deviations; the outer bins take all beyond
-constexpr double kPrice = 16;   // nats; Gaussian residuals gain about 5 by chance
+constexpr double kPrice = 28;   // nats; Gaussian residuals gain about 12 by chance
+// Beyond the reach, an exponential tail stands against the Gaussian's: log (1 − Φ) / φ there.
+constexpr double kLogMillsRatio = -1.322;
+// Bins blur a sharp edge: they keep only about four fifths of what exponential noise has to give.
+constexpr double kSharpening = 1.25;
 constexpr int kFewestSamples = 50;
 
 using Histogram = std::array<double, kBins + 1>;
@@ -48,12 +52,16 @@ double shape_gain(const Group& group, const Matrix& features, const Regression& 
   const double variance = dot(residuals.data(), residuals.data(), n) / n - mean * mean;
   const double precision = 1 / std::sqrt(std::max(variance, 1e-300));
   Histogram bins{};
-  for (int s = 0; s < n; ++s) deposit(bins, (residuals[s] - mean) * precision, 1);
   double gain = 0;
+  for (int s = 0; s < n; ++s) {
+    const double z = (residuals[s] - mean) * precision, beyond = std::abs(z) - kReach;
+    deposit(bins, z, 1);
+    if (beyond > 0) gain += beyond * (kReach - 1 + beyond / 2) + kLogMillsRatio;
+  }
   for (int bin = 0; bin < kBins; ++bin) {
     if (bins[bin] > 0) gain += bins[bin] * std::log(bins[bin] / (n * gaussian[bin]));
   }
-  return std::max(gain / temperature - kPrice, 0.0);
+  return kSharpening * std::max(gain / temperature - kPrice, 0.0);
 }
 
 }  // namespace mfcd::sampler

@@ -128,3 +128,10 @@ def test_tiers_are_obeyed_against_the_evidence(random, recwarn):
     posterior = mfcd.fit(curved(300, random), tiers=[["C", "E"], ["A", "B", "D"]])
     p = posterior.edge_probabilities()
     assert not p.loc[["A", "B", "D"], ["C", "E"]].any(axis=None) and p.loc["E", "D"] > 0.9
+
+
+@pytest.mark.parametrize("noise", ["exponential", "random"])
+def test_skewed_or_flat_noise_orients_a_linear_chain(random, noise, recwarn):
+    values = getattr(random, noise)(size=(1500, 3)).cumsum(axis=1)
+    posterior = mfcd.fit(pd.DataFrame(values, columns=list("ABC")))
+    assert sorted(posterior.graph().edges) == [("A", "B"), ("B", "C")]
