@@ -52,6 +52,8 @@ namespace {
 constexpr int64_t kChunkBytes = 16 << 20;
 // With fewer tasks than this for each thread, one of them finishes well after the others.
 constexpr int64_t kTasksPerThread = 4;
+// Each part of a tile draws its noise again, and evaluates the terms that no candidate changes.
+constexpr int64_t kFewestInAPart = 16;
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -197,13 +199,17 @@ int64_t information(Machine machine, const Layout& layout, std::vector<Experimen
     }
     factors.compute(&candidates[first], size);
     shares.resize(tiles * size);
+    // The last tiles are divided by candidate, so that the threads finish together.
+    const int64_t divided = std::min<int64_t>(machine.threads, tiles), whole = tiles - divided;
     const int64_t parts = machine.threads == 1
                               ? 1
-                              : std::min(divide_up(machine.threads * kTasksPerThread, tiles),
-                                         divide_up(size, fewest));
-    threads.run(tiles * parts, [&](int64_t task, Workspace& workspace) {
-      const int64_t tile = task / parts, part = task % parts;
-      const int64_t begin = size * part / parts, end = size * (part + 1) / parts;
+                              : std::min(divide_up(machine.threads * kTasksPerThread, divided),
+                                         divide_up(size, std::max(fewest, kFewestInAPart)));
+    threads.run(whole + divided * parts, [&](int64_t task, Workspace& workspace) {
+      const int64_t tile = task < whole ? task : whole + (task - whole) / parts;
+      const int64_t part = (task - whole) % parts;
+      const int64_t begin = task < whole ? 0 : size * part / parts;
+      const int64_t end = task < whole ? size : size * (part + 1) / parts;
       workspace.multiply_adds +=
           machine.kernels.information(estimate, &candidates[first + begin], end - begin, tile,
                                       &shares[tile * size + begin], workspace);

@@ -77,9 +77,10 @@ class Batch {
     for (int i = 0; i < size_; ++i) totals_[i] = constant_of(*experiments_[i], particle);
     totals_[kBatch] = 0.0f;
     Tile common = before;  // an item's deviance is this plus its total
-    Items live = ~Items{0} >> (kItems - size_ * kParts);
+    const Items all = ~Items{0} >> (kItems - size_ * kParts);
+    Items live = all;
     const int32_t* terms = program.by_shape + int64_t{particle} * program.varied_variables;
-    for (int32_t i = 0, check = 0; live; ++i) {
+    for (int32_t i = 0, check = first_check_; live; ++i) {
       const bool finished = i == program.varied_variables;
       if (i == check || finished) {
         if (margin < __builtin_inff()) live &= within(margin, common);
@@ -88,6 +89,8 @@ class Batch {
       if (finished) break;
       add_term(program.terms[terms[i]], live, common);
     }
+    // Checks cost time too, so they begin later while particles keep surviving them.
+    first_check_ = live == all && margin < __builtin_inff() ? kLateCheck : 0;
     while (live) {
       const int64_t item = pop(live), part = item % kParts;
       Mixture& mixture = mixtures_[item / kParts];
@@ -101,6 +104,8 @@ class Batch {
   int64_t multiply_adds = 0;  // per lane of a vector
 
  private:
+  static constexpr int32_t kLateCheck = 24;  // terms
+
   // Where each item's values of one variable are in the pool, counted in floats.
   using Places = uint32_t[kItems + 1];
 
@@ -245,7 +250,7 @@ class Batch {
   Places* const places_;
   Items *const changed_, *const set_;  // by variable
   Tile *const rows_, *const features_;
-  int32_t pooled_ = 0, size_ = 0;
+  int32_t pooled_ = 0, size_ = 0, first_check_ = 0;
   const Experiment* experiments_[kBatch];
   Tile totals_[kBatch + 1];
   Mixture mixtures_[kBatch];
