@@ -37,9 +37,9 @@ def test_card_peak(measure: Measure) -> None:
 def test_card(measure: Measure, d: int, candidates: int, count: int, contestant: str) -> None:
     work = mlp_work(d, candidates, count)
     outcomes = count * work.samples
-    facts: dict[str, object] = {"device": "gpu", "peer": contestant != "mfcd"}
+    estimator = work.estimator("cuda")
+    facts: dict[str, object] = {} if contestant == "mfcd" else {"rivals": {"mfcd": estimator}}
     if contestant == "mfcd":
-        estimator = work.estimator("cuda")
         per_outcome = int(work.particles()._layout.multiply_adds[0])
         facts["multiply_adds"] = per_outcome * outcomes * candidates
     elif contestant == "jax":
@@ -52,5 +52,5 @@ def test_card(measure: Measure, d: int, candidates: int, count: int, contestant:
         together = max(n for n in range(1, most + 1) if candidates % n == 0)
         estimator = peers.torch_estimator(work, together * outcomes, "cuda", contestant != "torch")
     case = f"GPU: MLP, d = {d}, P = {count}, C = {candidates}"
-    estimate = measure(estimator, case, contestant, **facts)
+    estimate = measure(estimator, case, contestant, device="gpu", **facts)
     np.testing.assert_allclose(estimate, work.estimator("cpu")(), atol=2e-4, equal_nan=False)

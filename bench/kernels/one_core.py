@@ -17,7 +17,10 @@ from mfcd.kernels import cpu
 # On one core, processor time is the time that a quiet machine would take.
 pytestmark = [pytest.mark.usefixtures("one_core"), pytest.mark.benchmark(timer=time.process_time)]
 SIZES = [(20, 160), (50, 100)]
-BLOCKS = [128, 256, 512, 1024]
+BLOCKS = [256, 512, 1024]
+CLOSE = "mfcd, close particles"
+PARTICLES = {CLOSE: True, "mfcd, distant particles": False}
+PEERS = {"jax": peers.jax_estimator, "torch": peers.torch_estimator}
 
 
 def fastest(make: Callable[..., Callable[[], np.ndarray]], d: int) -> int:
@@ -39,19 +42,20 @@ def test_ceiling(measure: Measure) -> None:
     measure(work, "multiply-add ceiling", cpu.instruction_set(), ceiling=work())
 
 
-@pytest.mark.parametrize("contestant", ["mfcd", "mfcd, distant particles", "jax", "torch"])
+@pytest.mark.parametrize("contestant", [*PARTICLES, *PEERS])
 @pytest.mark.parametrize("d, candidates", SIZES)
 def test_peers(measure: Measure, d: int, candidates: int, contestant: str) -> None:
-    work = mlp_work(d, candidates, close="distant" not in contestant)
+    """A peer does the same arithmetic whatever the weights, so one time serves for both kinds."""
+    works = {name: mlp_work(d, candidates, close=close) for name, close in PARTICLES.items()}
+    ours = {name: work.estimator() for name, work in works.items()}
     case = f"MLP, d = {d}, C = {candidates}"
-    if contestant.startswith("mfcd"):
-        measure(work.estimator(), case, contestant, multiply_adds=work.multiply_adds())
+    if contestant in ours:
+        measure(ours[contestant], case, contestant, multiply_adds=works[contestant].multiply_adds())
         return
     pytest.importorskip(contestant)
-    make = {"jax": peers.jax_estimator, "torch": peers.torch_estimator}[contestant]
-    block = fastest(make, d)
-    estimate = measure(make(work, block), case, contestant, block=block, peer=True)
-    np.testing.assert_allclose(estimate, work.estimator()(), atol=1e-4, equal_nan=False)
+    block = fastest(PEERS[contestant], d)
+    estimate = measure(PEERS[contestant](works[CLOSE], block), case, contestant, ours, block=block)
+    np.testing.assert_allclose(estimate, ours[CLOSE](), atol=1e-4, equal_nan=False)
 
 
 def test_log_likelihood(measure: Measure) -> None:

@@ -1,26 +1,31 @@
 """A table and a plot from pytest-benchmark's JSON."""
 
+from math import nan
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-_FACTS = ["axis", "size", "peer", "multiply_adds", "ceiling", "peak_rate", "peak_bytes", "device"]
+_FACTS = ["axis", "size", "multiply_adds", "ceiling", "peak_rate", "peak_bytes", "device"]
 
 
 def results(benchmarks: list[dict[str, Any]]) -> pd.DataFrame:
-    """A row per contestant and case, from its quickest round."""
+    """A row per contestant and case, with its median time."""
     rows = pd.DataFrame(
-        dict.fromkeys(_FACTS, float("nan"))
-        | {"case": each["group"], "seconds": each["stats"]["min"], **each["extra_info"]}
+        dict.fromkeys(_FACTS, nan)
+        | {"case": each["group"], "seconds": each["stats"]["median"], "least": each["stats"]["min"]}
+        | each["extra_info"]
         for each in benchmarks
     )
     rows["seconds"] = rows["seconds"].where(rows["peak_bytes"].isna())
-    best_peer = rows["seconds"].where(rows["peer"].eq(True)).groupby(rows["case"]).transform("min")
-    rows["speedup"] = best_peer / rows["seconds"]
-    rows["rate"] = rows["multiply_adds"].fillna(rows["ceiling"]) / rows["seconds"]
-    ceiling = rows["peak_rate"].fillna(rows["ceiling"] / rows["seconds"])
+    ratios = pd.DataFrame(rows["ratios"].tolist()).groupby(rows["case"]).min().stack().to_dict()
+    rows["speedup"] = [
+        ratios.get(key, nan) for key in zip(rows["case"], rows["contestant"], strict=True)
+    ]
+    best_rate = rows["ceiling"] / rows["least"]
+    rows["rate"] = best_rate.fillna(rows["multiply_adds"] / rows["seconds"])
+    ceiling = best_rate.fillna(rows["peak_rate"])
     rows["share"] = rows["rate"] / ceiling.groupby(rows["device"].eq("gpu")).transform("max")
     return rows
 
@@ -54,7 +59,7 @@ def plot(rows: pd.DataFrame, path: Path) -> None:
             axes.set_xticks([], minor=True)
             axes.set(xlabel=part["axis"].iloc[0], ylabel="milliseconds")
         else:
-            colours = ["0.6" if peer else "C0" for peer in part["peer"].eq(True)]
+            colours = ["0.6" if peer else "C0" for peer in part["ratios"]]
             axes.bar_label(axes.barh(part["contestant"], milliseconds, color=colours), fmt=" %.4g")
             axes.set(xlabel="milliseconds", xlim=(0, 1.2 * milliseconds.max()))
             axes.invert_yaxis()

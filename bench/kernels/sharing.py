@@ -28,8 +28,9 @@ def test_sharing(measure: Measure, one_core: None, graphs: mfcd.Particles, share
     values = graphs._scaling.to_user(np.random.default_rng(0).uniform(-3, 3, CANDIDATES), targets)
     work = partial(counted, graphs, targets, values, 16)
     shared, multiply_adds = work()
-    facts = {"multiply_adds": multiply_adds} if share else {"peer": True}
-    contestant = "mfcd" if share else "sharing off"
     case = f"256 posterior graphs, d = {D}, C = {CANDIDATES}"
-    estimate, _ = measure(partial(work, share), case, contestant, **facts)
+    if share:
+        measure(work, case, "mfcd", multiply_adds=multiply_adds)
+        return
+    estimate, _ = measure(partial(work, share=False), case, "sharing off", {"mfcd": work})
     np.testing.assert_allclose(estimate, shared, atol=1e-4, equal_nan=False)

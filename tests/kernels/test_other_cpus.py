@@ -80,7 +80,7 @@ def test_arm(job, tmp_path):
         compiler = ["aarch64-linux-gnu-g++", "-std=c++17", f"-I{csrc}", f"-I{HERE / 'arm'}"]
         subprocess.run([*compiler, *arguments], cwd=tmp_path, check=True)
 
-    for name, *options in [("neon", "-O1"), ("baseline", "-O1", "-DMFCD_PORTABLE")]:
+    for name, *options in [("neon",), ("baseline", "-DMFCD_PORTABLE")]:
         source = csrc / "cpu/simd/kernels.cpp"
         build("-c", f"-DMFCD_INSTRUCTIONS={name}", *options, source, "-o", f"{name}.o")
     build(HERE / "arm/main.cpp", "neon.o", "baseline.o", "-static", "-pthread", "-o", "main")
