@@ -1,6 +1,7 @@
 """Bayesian regression whose posterior draws are functions that are cheap to evaluate."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
@@ -8,8 +9,8 @@ from scipy.linalg import cho_solve, solve_triangular
 # Each input has three bands of waves, in radians per standard deviation, whose weights the
 # evidence scales separately. Unlike splines, waves stay uncertain beyond the data.
 _BANDS = np.geomspace(0.35, 5.0, 12).reshape(3, 4)
-_FREQUENCIES = np.repeat(_BANDS.ravel(), 2).astype(np.float32)
-_PHASES = np.tile([0, np.pi / 2], _BANDS.size).astype(np.float32)
+# Rows (frequency, phase). The first holds the place of the input itself.
+_OWN_WAVES = np.array([(0, 0), *product(_BANDS.ravel(), (0, np.pi / 2))], np.float32)
 _JOINT_WAVES = 32  # over all the inputs at once, for interactions
 # A weak prior on each group's variance: collinear inputs must stay uncertain, not be dropped.
 _PRIOR_COUNT = 0.5
@@ -27,10 +28,12 @@ class Regression:
         self._center, self._scale = inputs.mean(0), _spread(inputs)
         self._offset, self._unit = y.mean(), _spread(y)
         joint = _JOINT_WAVES if width > 1 else 0
-        self._directions = (random.normal(size=(width, joint)) / width**0.5).astype(np.float32)
-        self._shifts = random.uniform(0, 2 * np.pi, joint).astype(np.float32)
+        directions = random.normal(size=(width, joint)) / width**0.5
+        self._joint = np.vstack([directions, random.uniform(0, 2 * np.pi, joint)]).T.astype(
+            np.float32
+        )
 
-        blocks = self._features(list(inputs.T))
+        blocks = [block.T for block in self._features(list(inputs.T))]
         features = np.hstack([np.ones((rows, 1)), *blocks])
         sizes = [1, *[1, *[2 * len(band) for band in _BANDS]] * width, *[joint] * (joint > 0)]
         group = np.repeat(np.arange(len(sizes)), sizes)
@@ -48,20 +51,28 @@ class Regression:
         """Each draw of f at its own inputs, which broadcast to (..., draws, rows)."""
         total = self._intercept.astype(np.float64)
         for block, weights in zip(self._features(inputs), self._weights, strict=True):
-            total = total + (block @ weights[:, :, None])[..., 0]
+            total = total + (weights[:, None] @ block)[..., 0, :]
         return self._offset + self._unit * total
 
     def _features(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """A block for each input, in that input's own shape, and then the joint block."""
+        """A block (..., features, rows) for each input, in its own shape, and the joint block."""
         columns = [
-            ((each - center) / scale).astype(np.float32)[..., None]
+            np.atleast_1d((each - center) / scale).astype(np.float32)[..., None, :]
             for each, center, scale in zip(inputs, self._center, self._scale, strict=True)
         ]
-        blocks = [np.concatenate([z, np.cos(z * _FREQUENCIES + _PHASES)], -1) for z in columns]
-        if len(self._shifts):
-            stacked = np.concatenate(np.broadcast_arrays(*columns), axis=-1)
-            blocks.append(np.cos(stacked @ self._directions + self._shifts))
+        blocks = []
+        for z in columns:
+            blocks.append(_waves(_OWN_WAVES, [z]))
+            blocks[-1][..., :1, :] = z
+        if len(columns) > 1:
+            blocks.append(_waves(self._joint, columns))
         return blocks
+
+
+def _waves(coefficients: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
+    """A cosine for each row of `coefficients`: a frequency for each column, and then a phase."""
+    angles = coefficients @ np.concatenate(np.broadcast_arrays(*columns, np.float32(1)), axis=-2)
+    return np.cos(angles, out=angles)
 
 
 def _spread(x: np.ndarray) -> np.ndarray:
