@@ -117,9 +117,10 @@ class Discovery:
         """A design with a good posterior mean, found by setting or freeing each name in turn."""
         current = np.full(len(self._variables), np.nan)
         for name in names * _SWEEPS:
-            lever, index = self._problem.levers[name], self._index[name]
+            index = self._index[name]
+            levels = self._problem.from_unit((name,), np.linspace(0, 1, _LEVELS)[:, None])[:, 0]
             designs = np.tile(current, (_LEVELS + 1, 1))
-            designs[:, index] = np.nan, *lever.nearest(np.linspace(lever.low, lever.high, _LEVELS))
+            designs[:, index] = np.nan, *self._problem.levers[name].nearest(levels)
             loss = self._problem.sign * self._outcomes(designs, _FEW).mean(axis=(1, 2))
             loss[1:] += _WORTHWHILE * self._spread
             current = designs[loss.argmin()]
@@ -141,11 +142,12 @@ class Discovery:
         return designs
 
     def _outcomes(self, designs: np.ndarray, samples: int) -> np.ndarray:
-        """(C, particles, samples) values of the target."""
+        """(C, particles, samples) values of the target, as it is modelled."""
         step = max(_CHUNK // (_PARTICLES * samples * len(self._variables)), 1)
-        return np.concatenate(
+        outcomes = np.concatenate(
             [
                 self._particles._simulate(chunk, samples, self._seed)[..., self._target].copy()
                 for chunk in np.split(designs, range(step, len(designs), step))
             ]
         )
+        return self._problem.to_model((self._problem.target,), outcomes)

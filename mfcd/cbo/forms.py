@@ -152,6 +152,13 @@ class Forms:
         single = hard & np.isnan(values) & (ran & (hard.sum(axis=1) == 1))[:, None]
         if single.any():
             values = np.where(single, self._layout.numbers(frame, "value")[:, None], values)
+        for row, at in np.argwhere((values <= 0) & np.isin(self._variables, self._problem.logged))[
+            :1
+        ]:
+            raise InputError(
+                f"{place(frame, row)}: {self._variables[at]!r} is modelled by its logarithm, "
+                "so it must be above 0"
+            )
         return values, hard
 
     def _settings(self, frame: pd.DataFrame, values: np.ndarray, hard: np.ndarray) -> list[Setting]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, astuple, replace
 from importlib.util import find_spec
+from itertools import compress
 from numbers import Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -103,6 +104,8 @@ class Optimizer:
             raise InputError("confounded and max_observations need a DiGraph, not a learned graph")
         else:
             posterior = graph.posterior if isinstance(graph, Study) else graph
+            logged = list(compress(posterior.variables, posterior._data.log))
+            problem = replace(problem, logged=logged)
             known = beliefs.from_posterior(
                 posterior, problem, observations, kind, max_size, seed, posterior is not graph
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 
@@ -43,24 +43,34 @@ class Problem:
     maximize: bool
     levers: dict[str, Lever]
     costs_add: bool = True  # or else an experiment costs what its dearest variable does
+    logged: Sequence[str] = ()  # the variables that are modelled by their logarithms
 
     @property
     def sign(self) -> int:
         """The search minimises `sign` times the target."""
         return -1 if self.maximize else 1
 
-    def box(self, names: Names) -> tuple[np.ndarray, np.ndarray]:
-        """The low corner and the widths. A variable with a single dose is given a width."""
-        low, high = np.array([(self.levers[n].low, self.levers[n].high) for n in names]).T
-        return low, np.where(high > low, high - low, 1.0)
+    def to_model(self, names: Names, values: np.ndarray) -> np.ndarray:
+        """`values` (..., len(names)), with logarithms where those are modelled."""
+        return np.log(values, out=np.array(values, float), where=self._logs(names))
 
     def to_unit(self, names: Names, values: np.ndarray) -> np.ndarray:
-        low, width = self.box(names)
-        return (values - low) / width
+        low, width = self._box(names)
+        return (self.to_model(names, values) - low) / width
 
     def from_unit(self, names: Names, unit: np.ndarray) -> np.ndarray:
-        low, width = self.box(names)
-        return low + unit * width
+        low, width = self._box(names)
+        values = low + unit * width
+        return np.exp(values, out=values, where=self._logs(names))
+
+    def _logs(self, names: Names) -> list[bool]:
+        return [name in self.logged for name in names]
+
+    def _box(self, names: Names) -> tuple[np.ndarray, np.ndarray]:
+        """The low corner and the widths. A variable with a single dose is given a width."""
+        ends = np.array([(self.levers[n].low, self.levers[n].high) for n in names]).T
+        low, high = self.to_model(names, ends)
+        return low, np.where(high > low, high - low, 1.0)
 
     def allowed(self, names: Names, values: np.ndarray) -> np.ndarray:
         """The nearest settings that can be run."""

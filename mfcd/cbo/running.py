@@ -72,6 +72,8 @@ def _attempt(
             trial = replace(trial, state="done")
         else:
             readings = _readings(experiment(dict(trial.intervention)))
+            if optimizer._problem.target in optimizer._problem.logged and min(readings) <= 0:
+                raise InputError("the target is modelled by its logarithm, so it must be above 0")
             trial = replace(trial, state="done", readings=readings)
     except Exception as caught:
         trial, error = trial.withdrawn(failed=True), caught

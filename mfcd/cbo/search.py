@@ -25,7 +25,7 @@ _STOPS = 7  # values tried along each axis
 
 @dataclass(frozen=True)
 class Estimate:
-    """The posterior of the target's mean under an intervention, in the user's units."""
+    """The posterior of the target's mean under an intervention."""
 
     intervention: Setting
     mean: float
@@ -67,13 +67,17 @@ class Search:
         seed: int,
     ) -> None:
         self._problem, self._sets, self._prior = problem, sets, prior
-        self._observed, self._noise_std, self._seed = observed, noise_std, seed
+        self._observed, self._noise_std, self._seed = self._modelled(observed), noise_std, seed
         self._least_noise = least_noise
         self._fits: dict[Names, _Fit] = {}
 
     def update(self, readings: Readings, barred: Collection[Names]) -> None:
         """The sets in `barred` are fitted, but never reported as the best."""
-        self._readings, self._barred = readings, barred
+        self._barred = barred
+        self._readings = {
+            names: np.column_stack([rows[:, :-1], self._modelled(rows[:, -1])])
+            for names, rows in readings.items()
+        }
         self._center, self._scale = self._units()
         self._fits = {
             names: self._fit(names) for names in dict.fromkeys([*self._sets, *readings]) if names
@@ -90,6 +94,23 @@ class Search:
 
     def best(self) -> Estimate | None:
         """Of all that has been tried, and doing nothing, what has the best posterior mean."""
+        return self._reported(self._best())
+
+    def suggest(self, budget: float, avoid: Sequence[Setting]) -> Estimate | None:
+        """The best experiment that costs at most `budget`, away from those in `avoid`."""
+        return self._reported(self._suggest(budget, avoid))
+
+    def _modelled(self, target: np.ndarray) -> np.ndarray:
+        return self._problem.to_model((self._problem.target,), target)
+
+    def _reported(self, found: Estimate | None) -> Estimate | None:
+        """In the user's units, where the mean of a logarithm becomes a geometric mean."""
+        if found is None or self._problem.target not in self._problem.logged:
+            return found
+        mean = float(np.exp(found.mean))
+        return Estimate(found.intervention, mean, mean * found.std)
+
+    def _best(self) -> Estimate | None:
         found = [each for each in [self._untouched()] if each]
         for names, fit in self._fits.items():
             if len(fit.tried) and names not in self._barred:
@@ -102,9 +123,8 @@ class Search:
                 found.append(self._estimate(names, fit.tried[index], mean[:, index], std[:, index]))
         return min(found, key=lambda each: self._problem.sign * each.mean, default=None)
 
-    def suggest(self, budget: float, avoid: Sequence[Setting]) -> Estimate | None:
-        """The best experiment that costs at most `budget`, away from those in `avoid`."""
-        best = self.best()
+    def _suggest(self, budget: float, avoid: Sequence[Setting]) -> Estimate | None:
+        best = self._best()
         if {} not in avoid and self._needs_control(best):
             return self._untouched() or Estimate({}, np.nan, np.nan)
         bar = 0.0 if best is None else float(self._standard(best.mean))
@@ -232,8 +252,10 @@ class Search:
     def _around(
         self, names: Names, center: np.ndarray, zoom: float, random: np.random.Generator
     ) -> np.ndarray:
-        steps = zoom * self._problem.box(names)[1] * random.normal(size=(_NEARBY, len(names)))
-        return self._problem.allowed(names, center + steps)
+        unit = self._problem.to_unit(names, center) + zoom * random.normal(
+            size=(_NEARBY, len(names))
+        )
+        return self._problem.allowed(names, self._problem.from_unit(names, unit))
 
     def _untouched(self) -> Estimate | None:
         """The target's mean with nothing set, from observations and control experiments."""

@@ -104,7 +104,8 @@ def _show(optimizer: Optimizer, trials: list[Trial], extreme: str) -> None:
     best = optimizer.result
     if pd.notna(best.value):
         estimate = f"{number(best.value)} ± {best.std:.2g}"
-        out.print(f"{extreme} mean of {best.target} so far: {estimate}", style="bold")
+        mean = "geometric mean" if best.target in optimizer._problem.logged else "mean"
+        out.print(f"{extreme} {mean} of {best.target} so far: {estimate}", style="bold")
         out.print(f"with {_describe(best.intervention) or 'nothing set'}")
     ranked = sorted(optimizer.sets.items(), key=lambda item: -item[1])
     sets = [(", ".join(sorted(names)) or "(nothing)", p) for names, p in ranked[:_SETS_SHOWN]]

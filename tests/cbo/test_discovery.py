@@ -102,6 +102,19 @@ def test_cheap_data_alone_give_a_prior_in_any_units_but_no_best():
     assert np.allclose(plans[1]["predicted_std"], 1000 * plans[0]["predicted_std"], rtol=0.2)
 
 
+def test_variables_modelled_by_their_logarithms_are_optimised_so():
+    optimizer = cbo.Optimizer(
+        mfcd.fit(np.exp(sample(300)), log=True), "Y", {"C": np.exp([-4, 4])}, kind="pomis"
+    )
+    assert optimizer.result.value == pytest.approx(np.exp(sample(300).Y.mean()))
+    plan = optimizer.ask()
+    assert np.log(plan[["C", "predicted"]].values[0]) == pytest.approx([-4, -8], rel=0.1)
+    with pytest.raises(InputError, match="'Y' is modelled by its logarithm"):
+        optimizer.tell(plan.assign(Y=0))
+    optimizer.tell(plan.assign(Y=np.exp(-8)))
+    assert np.log(optimizer.result.value) == pytest.approx(-8, abs=0.1)
+
+
 def test_a_learned_graph_has_no_hidden_causes(posterior):
     with pytest.raises(InputError, match="DiGraph"):
         cbo.Optimizer(posterior, "Y", BOUNDS, confounded=[("A", "Y")])
