@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,20 +25,12 @@ def optimize(
     maximize: Annotated[
         bool, typer.Option("--maximize/--minimize", help="Which way is better.")
     ] = False,
-    budget: Annotated[
-        float | None, typer.Option(metavar="COST", help="The most that this plan may cost.")
-    ] = None,
-    n: Annotated[
-        int | None,
-        typer.Option("-n", "--n", metavar="N", help="The most experiments; 1 without a budget."),
-    ] = None,
+    budget: given.PlanBudget = None,
+    n: given.PlanLength = None,
     max_size: Annotated[
         int | None, typer.Option(metavar="N", help="The most variables to set at once.")
     ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="PLAN", help="A form to fill in: .csv or .xlsx."),
-    ] = None,
+    output: given.PlanForm = None,
     as_format: given.AsFormat = given.Format.table,
 ) -> None:
     """Find which variables to set, and to what, for the best outcome."""
