@@ -1,6 +1,6 @@
 """How close the default posterior comes to known graphs, beside the empty graph, PC and GIES.
 
-python bench/posterior.py [CASE ...] [--seeds 10] [--no-peers] [--plot FILE.png]
+python bench/posterior.py [CASE ...] [--seeds 10] [--peer-seeds 3] [--plot FILE.png]
 
 The peers need `pip install causal-learn gies`. Each fit runs in a process of its own, so that its
 peak memory can be read.
@@ -85,7 +85,7 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100)
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--peer-seeds", type=int, default=3, help="GIES is slow")
     parser.add_argument("--plot", help="where to draw the reliability diagram")
     options = parser.parse_args()
 
@@ -95,7 +95,10 @@ def main():
             with ProcessPoolExecutor(1) as process:
                 row, own = process.submit(ours, name, seed).result()
             case = CASES[name](seed)
-            if not options.no_peers and len(case.truth) <= MOST_PEER_VARIABLES:
+            if (
+                seed - options.first_seed < options.peer_seeds
+                and len(case.truth) <= MOST_PEER_VARIABLES
+            ):
                 digest = pd.util.hash_pandas_object(case.table).sum()  # real data ignore the seed
                 known[digest] = known.get(digest) or peers(case)
                 row |= known[digest]

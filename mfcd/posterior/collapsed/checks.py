@@ -52,6 +52,11 @@ def convergence(draws: Draws, notes: list[str]) -> dict[str, float]:
 def treatment(model: Model, trusted: np.ndarray, notes: list[str]) -> dict[str, float]:
     """Count whatever was left out, filled in or weighed down."""
     samples, data = model.samples, model.samples.whole
+    for level in np.flatnonzero(~trusted):
+        notes.append(
+            f"fidelity {data.fidelities[level].name!r} follows another graph than the real system, "
+            "so its data are left out and it will not be suggested"
+        )
     strays = np.flatnonzero(~samples.rows & trusted[data.level])
     if len(strays):
         listed = ", ".join(map(str, strays[:MOST_NAMED] + 1)) + ", …" * (len(strays) > MOST_NAMED)

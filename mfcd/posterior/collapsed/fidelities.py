@@ -89,8 +89,8 @@ def differs(one: Model, other: Model) -> bool:
     return not all(np.allclose(mine[name], theirs[name], rtol=0.05) for name in mine)
 
 
-def unrelated_level(model: Model, graph: Graph, explorer: Explorer) -> int | None:
-    """A level whose data are better explained by a graph of their own, if there is one."""
+def unrelated_level(model: Model, graph: Graph, explorer: Explorer) -> tuple[int, float] | None:
+    """A level whose data are better explained by a graph of their own, and their evidence then."""
     samples, cascade = model.samples, model.cascade
     for level in learnable(model)[::-1]:
         own = samples.rows & (samples.whole.level == level)
@@ -99,15 +99,15 @@ def unrelated_level(model: Model, graph: Graph, explorer: Explorer) -> int | Non
         suspect |= cascade.noise_ratio[level] >= 5 or learned.mean() >= 0.4
         if not suspect or own.sum() < 6:
             continue
-        apart = 0.0
+        apart = []
         for rows in (own, samples.rows & ~own):
             part = replace(model.on_rows(rows), networks=())
             if rows is own:
                 part = replace(part, cascade=_alone(cascade, level, samples))
-            apart += _evidence(part, explorer.best(part, explorer.search(part, [[], graph], 0.2)))
+            apart += [evidence(part, explorer.best(part, explorer.search(part, [[], graph], 0.2)))]
         together = replace(model, networks=())
-        if apart > _evidence(together, graph) + UNRELATED:
-            return level
+        if sum(apart) > evidence(together, graph) + UNRELATED:
+            return level, apart[0]
     return None
 
 
@@ -117,7 +117,7 @@ def _alone(cascade: Cascade, level: int, samples: Samples) -> Cascade:
     return cascade.at(level, departure=0, offset=0, noise_ratio=1, loose=False, reading_std=noise)
 
 
-def _evidence(model: Model, graph: Graph) -> float:
+def evidence(model: Model, graph: Graph) -> float:
     """The score, made comparable between sets of rows: each family's prior is trained on two
     samples, and their likelihood is put back."""
     variances = model.residuals(graph)[1]

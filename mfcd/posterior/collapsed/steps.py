@@ -29,6 +29,7 @@ class Fit:
         self.data, self.explorer, self.warm = data, explorer, warm or {}
         self.notes: list[str] = []
         self.trusted = np.ones(len(data.fidelities), bool)
+        self.evidence_set_aside = 0.0  # of the untrusted fidelities' rows, under their own graphs
         self.warped = np.zeros(len(data.variables), bool)
         self.graph: Graph = []
 
@@ -44,7 +45,10 @@ class Fit:
     def run(self, mechanism: str) -> CollapsedPosterior:
         self._search([self._warm_graph(), []], share=0.3)
         warps = self._choose_scale(mechanism)
+        faithful = self.model
         self._weigh_fidelities()
+        if mechanism != "linear":
+            self._prefer_curves(faithful)
         if mechanism == "nonlinear" or (mechanism == "auto" and self._curved()):
             if mechanism == "nonlinear" or not misfit.batches_differ(self.model, self.graph):
                 self._go_nonlinear(warps)
@@ -127,16 +131,27 @@ class Fit:
                 if self.model is before:
                     break
                 self._search([self.graph] * 2, share=0.15)
-            level = fidelities.unrelated_level(self.model, self.graph, self.explorer)
-            if level is None:
+            unrelated = fidelities.unrelated_level(self.model, self.graph, self.explorer)
+            if unrelated is None:
                 return
+            level, evidence = unrelated
             self.trusted[level] = False
-            self.notes.append(
-                f"fidelity {self.data.fidelities[level].name!r} follows another graph than the "
-                "real system, so its data are left out and it will not be suggested"
-            )
+            self.evidence_set_aside += evidence
             self.model = self.model.on_rows(self.model.samples.rows & (self.data.level != level))
             self._search([self.graph, []], share=0.3)
+
+    def _prefer_curves(self, faithful: Model) -> None:
+        """Experiments go where no observation has been. If only a cheap fidelity has been there, a
+        curve looks like a flaw of that fidelity, so the two explanations must compete."""
+        cascade = self.model.cascade
+        if self.trusted.all() and not cascade.loose.any() and cascade.departure.max() < 0.1:
+            return
+        curved = fidelities.affordable(faithful.curved)
+        graph = self.explorer.best(curved, self.explorer.search(curved, [self.graph] * 2, 0.2))
+        flawed = fidelities.evidence(self.model, self.graph) + self.evidence_set_aside
+        if fidelities.evidence(curved, graph) > flawed:
+            self.model, self.graph = faithful, graph
+            self.trusted[:] = True
 
     def _curved(self) -> bool:
         straight, bent = (
