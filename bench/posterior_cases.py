@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import mfcd
-from mfcd.simulate import random_model
+from mfcd.simulate import paper_fidelities, random_model
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 LABELS = ["intervention", "fidelity", "condition"]
@@ -20,10 +20,12 @@ class Case:
     table: pd.DataFrame
     truth: np.ndarray  # in the order of the table's variables
     options: dict = field(default_factory=dict)
+    standardise: bool = True
 
     def __post_init__(self):
-        values = self.table[self.variables]
-        self.table = self.table.assign(**(values - values.mean()) / values.std())
+        if self.standardise:
+            values = self.table[self.variables]
+            self.table = self.table.assign(**(values - values.mean()) / values.std())
 
     @property
     def variables(self):
@@ -33,6 +35,20 @@ class Case:
 def simulated(seed, nodes, mechanism="linear", noise_std=0.01, rows=1000):
     model = random_model(nodes, mechanism=mechanism, noise_std=noise_std, seed=seed)
     return Case(model.sample(rows, seed=seed), model.adjacency)
+
+
+def three_fidelities(seed):
+    """20 variables, and 15 random experiments on the paper's instruments, whose noise has units."""
+    model, random = random_model(20, seed=seed), np.random.default_rng([seed, 3])
+    real, fidelities = model.sample(1000, seed=seed), paper_fidelities()
+    parts = [real]
+    for number, level in enumerate([0] * 10 + [1] * 4 + [2], seed + 1):
+        name, fidelity = random.choice(model.variables), fidelities[level]
+        setting = {name: real[name].std() * random.uniform(-3, 3)}
+        row = model.sample(1, setting, fidelity=fidelity, seed=number)
+        parts.append(row.assign(intervention=name, fidelity=fidelity.name))
+    table = pd.concat(parts, ignore_index=True)
+    return Case(table, model.adjacency, {"fidelities": fidelities}, standardise=False)
 
 
 def linear_rows(weights, count, random, target=None, values=None):
@@ -97,6 +113,7 @@ def dream(seed, network):
 CASES = {
     "linear-20": partial(simulated, nodes=20),
     "mlp-20": partial(simulated, nodes=20, mechanism="mlp", noise_std=0.3),
+    "three-fidelities": three_fidelities,
     "no-simulator": partial(with_simulator, kind="absent"),
     "simulator-off": partial(with_simulator, kind="off"),
     "simulator-reversed": partial(with_simulator, kind="reversed"),

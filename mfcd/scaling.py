@@ -40,11 +40,11 @@ class Scaling:
         """The derivative of `to_model` at x."""
         x, columns = self._pair(x, columns)
         slope = _interpolate(self._logged(x, columns), columns, self.knots, self.images)[1]
-        return np.divide(slope, x, out=slope, where=self.log[columns])
+        return slope / np.where(self.log[columns], x, 1)
 
     def _pair(self, x: np.ndarray, columns: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         x = np.asarray(x, np.float64)
-        return x, np.broadcast_to(np.arange(len(self.log)) if columns is None else columns, x.shape)
+        return x, np.arange(len(self.log)) if columns is None else np.asarray(columns)
 
     def _logged(self, x: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.log(x, out=x.copy(), where=self.log[columns])
@@ -54,8 +54,7 @@ def _interpolate(
     x: np.ndarray, columns: np.ndarray, knots: np.ndarray, images: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The value and the slope of each entry's piecewise-linear map."""
-    low = np.zeros(x.shape, np.intp)
-    high = np.full(x.shape, knots.shape[1] - 1)
+    low, high = np.array(0), np.array(knots.shape[1] - 1)
     for _ in range((knots.shape[1] - 2).bit_length()):  # bisect every entry at once
         middle = (low + high) // 2
         above = (x >= knots[columns, middle]) | (middle == low)

@@ -80,3 +80,10 @@ def test_chains_that_disagree_are_reported():
 def test_a_bad_method_option_is_named(colliders, random, options, message):
     with pytest.raises(mfcd.InputError, match=message):
         mfcd.fit(colliders.rows(20, random), method_options=options)
+
+
+def test_a_column_that_is_a_rounded_copy_is_named(colliders, random):
+    table = colliders.rows(200, random)
+    with pytest.warns(MfcdWarning) as caught:
+        mfcd.fit(table.assign(G=2 * table["A"]).round(3), method_options={"mechanism": "linear"})
+    assert any("'A' and 'G' are the same but for" in str(each.message) for each in caught)

@@ -8,6 +8,7 @@ from mfcd.posterior.collapsed.columns import is_constant, typical_cells
 from mfcd.posterior.collapsed.explore import Draws
 from mfcd.posterior.collapsed.fidelities import declared
 from mfcd.posterior.collapsed.model import Graph, Model
+from mfcd.posterior.collapsed.samples import Samples
 
 # Chains that differ by more than this on some edge's probability have not mixed.
 MOST_DISAGREEMENT = 0.5
@@ -25,6 +26,24 @@ def inert_variables(data: Dataset, notes: list[str]) -> np.ndarray:
         state = "is constant" if measured[:, v].any() else "has no values"
         notes.append(f"column {data.variables[v]!r} {state}, so it gets no edges")
     return dead[:, None] | (dead | unmoved)[None, :]
+
+
+def near_copies(samples: Samples, notes: list[str]) -> None:
+    """Name columns that differ by no more than the rounding of their last digits."""
+    values, names = samples.data.values[~samples.incomplete], samples.data.variables
+    if len(values) < 10:
+        return
+    x = samples.x[~samples.incomplete]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        unexplained = 1 - np.atleast_2d(np.corrcoef(x, rowvar=False)) ** 2
+    for pair in np.argwhere(np.triu(unexplained < 1e-3, 1)):
+        # Rounding to a step adds a twelfth of its square to a variance.
+        steps = [np.diff(np.unique(values[:, v])).min(initial=np.inf) for v in pair]
+        if unexplained[tuple(pair)] < 2 * np.sum(np.square(steps) / values[:, pair].var(0)) / 12:
+            notes.append(
+                f"columns {names[pair[0]]!r} and {names[pair[1]]!r} are the same but for units and "
+                "rounding, so no data can tell their effects apart; leave one of them out"
+            )
 
 
 def convergence(draws: Draws, notes: list[str]) -> dict[str, float]:

@@ -41,6 +41,7 @@ class Fit:
         if (wild := outliers.wild_rows(samples)).any():
             self._restandardise(~wild)
         columns.refuse_redundant(self.model.samples.data, np.asarray(~barred.all(axis=0)))
+        checks.near_copies(self.model.samples, self.notes)
 
     def run(self, mechanism: str) -> CollapsedPosterior:
         self._search([self._warm_graph(), []], share=0.3)
