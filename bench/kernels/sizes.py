@@ -36,7 +36,7 @@ def test_growth(measure: Measure, one_core: None, axis: str, size: int) -> None:
 
 @pytest.mark.parametrize("threads", THREADS)
 def test_threads(measure: Measure, cores: Callable[[int], None], threads: int) -> None:
-    estimator = mlp_work(20, 160).estimator()
+    estimator = mlp_work(20, 640).estimator()
 
     def on(count: int) -> np.ndarray:
         cores(count)
@@ -44,7 +44,7 @@ def test_threads(measure: Measure, cores: Callable[[int], None], threads: int) -
 
     calls = {f"threads = {count}": partial(on, count) for count in THREADS}
     name, rivals = f"threads = {threads}", dict(list(calls.items())[1:]) if threads == 1 else None
-    case = "threads (d = 20, P = 64, C = 160)"
+    case = "threads (d = 20, P = 64, C = 640)"
     estimate = measure(calls[name], case, name, rivals, axis="threads", size=threads)
     np.testing.assert_array_equal(estimate, on(1))
 
