@@ -52,7 +52,9 @@ def test_random_linear_models_beat_the_published_figures_and_the_empty_graph():
 
 @pytest.mark.parametrize("mechanism", ["linear", "mlp"])
 def test_predictions_and_particles_are_in_the_users_units(base, mechanism):
-    posterior = fit(base.assign(C=100 * base.C + 7), {"mechanism": mechanism, "steps": 200})
+    # The edges are given, so that no doubt about their direction widens the prediction.
+    table, edges = base.assign(C=100 * base.C + 7), [("A", "C"), ("B", "C")]
+    posterior = fit(table, {"mechanism": mechanism, "steps": 200}, required=edges)
     assert_collider(posterior)
     outcome = posterior.predict({"A": 1.0, "B": 1.0}).loc["C"]
     assert outcome["mean"] == pytest.approx(207, abs=4 * 50 * np.sqrt(3 / 500) * 1.5)
