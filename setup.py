@@ -33,7 +33,7 @@ class CMakeBuild(build_ext):
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
         subprocess.run(configure, check=True)
-        subprocess.run(["cmake", "--build", BUILD, "--target", "_native"], check=True)
+        subprocess.run(["cmake", "--build", str(BUILD), "--target", "_native"], check=True)
 
 
 setup(ext_modules=[Extension("mfcd._native", sources=[])], cmdclass={"build_ext": CMakeBuild})

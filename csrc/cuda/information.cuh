@@ -8,7 +8,9 @@
 namespace mfcd::cuda {
 
 // Sixteen warps of 128 registers fill a multiprocessor, and share one tile of outcomes.
-constexpr int kEvaluateThreads = 512;
+constexpr int kTileThreads = 512;
+// The general kernel needs more registers than that, and twelve warps leave it 168.
+constexpr int kEvaluateThreads = 384;
 constexpr int kTileValues = kOutcomeMultiple / kLanes;
 constexpr int kFinishThreads = 256;
 
@@ -84,7 +86,7 @@ __global__ void __launch_bounds__(kEvaluateThreads, 1)
 
 // For single designs at direct levels, with twice the outcomes per thread, and those in shared
 // memory. Grid: (tiles of 256 outcomes, designs, shares of the particles).
-__global__ void __launch_bounds__(kEvaluateThreads, 1)
+__global__ void __launch_bounds__(kTileThreads, 1)
     evaluate_tile(const Model model, const Batch batch, const Pass pass) {
   using Tile = Values<kTileValues>;
   const Design design(model, batch, blockIdx.y);
@@ -92,7 +94,7 @@ __global__ void __launch_bounds__(kEvaluateThreads, 1)
       outcomes_in<kTileValues>(batch.drawn.seen, batch, design.position, model.variables),
       batch.padded};
   float* tile = static_cast<float*>(shared_memory()) + lane() * kVector;
-  for (int j = threadIdx.x / kLanes; j < model.variables; j += kEvaluateThreads / kLanes) {
+  for (int j = threadIdx.x / kLanes; j < model.variables; j += kTileThreads / kLanes) {
     const Tile values = seen[j];
     values.store(tile + j * kOutcomeMultiple);
   }

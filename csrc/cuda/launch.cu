@@ -47,17 +47,17 @@ void launch(const Queue& queue, const char* name, void (*kernel)(Parameters...),
 
 // Returns the number of shares into which it divided the particles.
 int launch_pass(const Queue& queue, const Model& model, const Batch& batch, const Pass& pass) {
-  constexpr int kWarps = kEvaluateThreads / kLanes;
   const size_t tile_bytes = sizeof(float) * kOutcomeMultiple * model.variables;
   const bool tiled =
       pass.designs == 1 && batch.table_rows == 0 && tile_bytes <= size_t(queue.shared_bytes);
+  const int threads = tiled ? kTileThreads : kEvaluateThreads, warps = threads / kLanes;
   dim3 grid(batch.padded / (tiled ? kOutcomeMultiple : kQuadTile), batch.designs / pass.designs);
   // Few outcomes and designs leave multiprocessors idle, unless the particles are divided further.
   grid.z = std::min(blocks(queue.multiprocessors, int64_t{grid.x} * grid.y),
-                    blocks(model.particles, kWarps, kMaxShares / kWarps));
-  launch(queue, "evaluate", tiled ? evaluate_tile : evaluate, grid, kEvaluateThreads,
-         tiled ? tile_bytes : 0, model, batch, pass);
-  return grid.z * kWarps;
+                    blocks(model.particles, warps, kMaxShares / warps));
+  launch(queue, "evaluate", tiled ? evaluate_tile : evaluate, grid, threads, tiled ? tile_bytes : 0,
+         model, batch, pass);
+  return grid.z * warps;
 }
 
 }  // namespace

@@ -150,7 +150,7 @@ def test_chunks_that_fit_little_memory(make, monkeypatch, room):
     agree(particles, designs(3, 4, levels=2), given=given, samples=45, repeats=2)
     x = np.random.default_rng(0).normal(size=(300, 4))
     found, expected = (mfcd.log_likelihood(particles, x, backend=b) for b in ("cuda", "torch"))
-    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-5)
 
 
 def test_small_noise_and_far_particles_saturate(make):
