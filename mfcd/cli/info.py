@@ -1,5 +1,4 @@
 import platform
-from importlib.metadata import version
 
 import mfcd
 from mfcd.cli.output import count, out
@@ -7,6 +6,8 @@ from mfcd.cli.output import count, out
 
 def info() -> None:
     """Show the backends that were built, and the hardware that they found."""
+    from importlib.metadata import version
+
     from mfcd import _native
     from mfcd.kernels import cpu
     from mfcd.threads import thread_count
