@@ -116,7 +116,10 @@ def test_the_summary_has_student_intervals_and_a_plot(local):
 
 
 def test_an_interrupted_sweep_resumes(spec, local, tmp_path):
+    # A background job ignores Ctrl-C, and its children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start("mfcd", "sweep", spec, "--output", tmp_path, "--workers", 1)
+    signal.signal(signal.SIGINT, before)
     try:
         wait_for(lambda: len(stamps(tmp_path)) >= 2)
     finally:
