@@ -38,8 +38,10 @@ def nonlinear(seed, budget=50, batch=10):
         for cost in range(0, budget + 1, batch)
     }
     # Random choices ignore the results, so one batch is as good as many.
-    random = loop(budget=2 * budget, batch_budget=2 * budget, strategy="random")
-    return row | {f"random at {2 * budget}": random.metrics["expected_shd"]}
+    for cost in (2 * batch, 4 * batch, 2 * budget):
+        random = loop(budget=cost, batch_budget=cost, strategy="random")
+        row[f"random at {cost}"] = random.metrics["expected_shd"]
+    return row
 
 
 class Twin:
