@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FITTED_BITS = 20  # a fit reads each value to about a millionth of its variable's spread
+SPREAD_ROWS = 200  # enough to find that spread's power of two
+
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
@@ -30,6 +33,19 @@ class Scaling:
     def to_model(self, x: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         x, columns = self._pair(x, columns)
         return _interpolate(self._logged(x, columns), columns, self.knots, self.images)[0]
+
+    def to_fit(self, table: np.ndarray) -> np.ndarray:
+        """`to_model` of a table (n, d), without the last bits, which depend on its units.
+
+        Those bits would break ties between equivalent graphs, and so send a search another way.
+        """
+        z = self.to_model(table)
+        # A median gap, since one wild value can squeeze all the others together.
+        gaps = np.abs(np.diff(z[:: len(z) // SPREAD_ROWS + 1], axis=0))
+        gaps = np.vstack([np.where(gaps > 0, gaps, np.nan), np.ones(z.shape[1])])
+        spread = np.nanmedian(gaps, axis=0).clip(max=1)
+        step = np.exp2(np.round(np.log2(spread)) - FITTED_BITS)
+        return np.round(z / step) * step
 
     def to_user(self, z: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
         z, columns = self._pair(z, columns)

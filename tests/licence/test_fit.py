@@ -79,7 +79,7 @@ def test_gradients_alone_find_a_dependence():
 def test_units_and_logarithms_do_not_matter(base):
     plain = fit(base).edge_probabilities()
     other = base.assign(A=1000 * base.A, B=np.exp(base.B), C=base.C + 273.15)
-    pd.testing.assert_frame_equal(fit(other, log=["B"]).edge_probabilities(), plain, atol=0.01)
+    pd.testing.assert_frame_equal(fit(other, log=["B"]).edge_probabilities(), plain)
 
 
 @pytest.mark.parametrize("cause, effect", ["AB", "BA"])

@@ -121,7 +121,7 @@ def evidence(model: Model, graph: Graph) -> float:
     """The score, made comparable between sets of rows: each family's prior is trained on two
     samples, and their likelihood is put back."""
     variances = model.residuals(graph)[1]
-    return model.score(graph) - float(np.log(2 * np.pi * np.e * variances).sum())
+    return model.score(graph) - float((np.log(2 * np.pi * variances) + 1).sum())
 
 
 def _best(model: Model, graph: Graph, cascades: list[Cascade]) -> Model:

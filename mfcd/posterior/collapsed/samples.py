@@ -33,7 +33,7 @@ class Samples:
         self.scaling = scaling
         random = np.random.default_rng(SEED)
         missing = np.isnan(data.values)
-        self.x = np.nan_to_num(scaling.to_model(data.values) - self.bias[data.level] * ~data.hard)
+        self.x = np.nan_to_num(scaling.to_fit(data.values) - self.bias[data.level] * ~data.hard)
         still = is_constant(self.x, typical_cells(data) & ~data.hard)
         self.x[:, still] += JITTER * random.standard_normal((len(self.x), still.sum()))
         self.imputation_std = _impute(self.x, missing, random)

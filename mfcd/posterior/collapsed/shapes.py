@@ -25,7 +25,7 @@ class Warps:
         self._plain = np.linspace(-3, 3, johnson.KNOTS) + np.zeros((d, 1))
         self._affine = affine
         knots, images = self._plain.copy(), self._plain.copy()
-        x, typical = affine.to_model(data.values), columns.typical_cells(data)
+        x, typical = affine.to_fit(data.values), columns.typical_cells(data)
         bounds = np.full((d, 2), np.nan)
         for v in np.flatnonzero(typical.sum(axis=0) >= FEWEST_CELLS):
             bounds[v] = johnson.marginal_bounds(x[typical[:, v], v])

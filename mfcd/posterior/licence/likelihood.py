@@ -46,7 +46,7 @@ def arrange(
     data: Dataset, scaling: Scaling, reading_std: np.ndarray, mechanisms: Mechanisms, device: str
 ) -> list[Block]:
     """The data in blocks that share a fidelity and a way of being scored."""
-    values = scaling.to_model(data.values)
+    values = scaling.to_fit(data.values)
     reading = np.where(data.hard, 0, np.minimum(reading_std[data.level], BLANK_STD))
     reading[np.isnan(values)] = BLANK_STD
     # A soft intervention changes its target's mechanism in an unknown way, so that term goes too.

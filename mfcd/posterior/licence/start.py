@@ -40,7 +40,7 @@ def first_guess(
     options, mechanisms = model.options, model.mechanisms
     data = _best_rows(data)
     random = np.random.default_rng(seed)
-    table = np.hstack([np.nan_to_num(scaling.to_model(data.values)), context_of(data)])
+    table = np.hstack([np.nan_to_num(scaling.to_fit(data.values)), context_of(data)])
     table = np.pad(table, [(0, 0), (0, mechanisms.shapes["bias"][0] - data.batch.max() - 1)])
     if options.start == "ordered":
         guesses = _ordered(table, ~data.hard & ~data.soft, knowledge, options.restarts, random)
