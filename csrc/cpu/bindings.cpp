@@ -3,6 +3,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <optional>
 #include <string>
 
 #include "cpu/driver.h"
@@ -103,15 +104,21 @@ void bind_cpu(py::module_ module) {
     return result;
   });
 
-  module.def("information", [](const std::string& instructions, int threads, const Levels& levels,
-                               py::handle layout, py::handle designs, py::handle given,
-                               int32_t samples, uint64_t seed, int32_t repeats) {
-    py::array_t<double> result(py::len(designs));
-    const int64_t multiply_adds = information(
-        {kernels_named(instructions), threads}, read_layout(layout), read_designs(designs, levels),
-        read_designs(given, levels), {samples, seed}, repeats, result.mutable_data());
-    return std::pair(result, multiply_adds);
-  });
+  module.def("tile",
+             [](const std::string& instructions) { return kernels_named(instructions).tile; });
+
+  module.def(
+      "information",
+      [](const std::string& instructions, int threads, const Levels& levels, py::handle layout,
+         py::handle designs, py::handle given, int32_t samples, uint64_t seed, int32_t repeats,
+         std::optional<py::array_t<float, py::array::c_style>> sums, int32_t summed) {
+        py::array_t<double> result(py::len(designs));
+        const int64_t multiply_adds = information(
+            {kernels_named(instructions), threads}, read_layout(layout),
+            read_designs(designs, levels), read_designs(given, levels), {samples, seed}, repeats,
+            result.mutable_data(), {sums ? sums->mutable_data() : nullptr, summed});
+        return std::pair(result, multiply_adds);
+      });
 }
 
 }  // namespace mfcd

@@ -166,30 +166,38 @@ void simulate(Machine machine, const std::vector<Experiment>& experiments, Draws
 }
 
 int64_t information(Machine machine, const Layout& layout, std::vector<Experiment> candidates,
-                    std::vector<Experiment> given, Draws draws, int32_t repeats, double* result) {
+                    std::vector<Experiment> given, Draws draws, int32_t repeats, double* result,
+                    GivenSums sums) {
   std::vector<float> prior_deviance, log_group_weight;
   for (const double* weight = layout.weights; weight < layout.weights + layout.particles;
        weight += layout.group_size) {
     log_group_weight.push_back(std::log(std::accumulate(weight, weight + layout.group_size, 0.0)));
     for (int i = 0; i < layout.group_size; ++i) prior_deviance.push_back(-2 * std::log(weight[i]));
   }
-  const Estimate estimate{draws,
-                          repeats,
-                          layout.group_size,
-                          layout.weights,
-                          prior_deviance.data(),
-                          log_group_weight.data(),
-                          given.data(),
-                          int32_t(given.size())};
+  Estimate estimate{draws,
+                    repeats,
+                    layout.group_size,
+                    layout.weights,
+                    prior_deviance.data(),
+                    log_group_weight.data(),
+                    given.data(),
+                    int32_t(given.size()),
+                    sums};
   Threads threads(machine.threads);
   Factors given_factors(machine.kernels, layout, threads);
   Factors factors(machine.kernels, layout, threads);
-  given_factors.compute(given.data(), given.size());
+  given_factors.compute(given.data() + sums.count, given.size() - sums.count);
 
   const int64_t tiles = divide_up(int64_t{layout.particles} * draws.samples, machine.kernels.tile);
+  if (sums.deviances && sums.count < estimate.given_count) {
+    threads.run(tiles, [&](int64_t tile, Workspace& workspace) {
+      machine.kernels.sum_given(estimate, tile, workspace);
+    });
+    estimate.sums.count = estimate.given_count;
+  }
   const int64_t count = candidates.size();
-  // Each chunk evaluates `given` again, so it should hold at least as many candidates.
-  const int64_t fewest = std::max<int64_t>(given.size(), 1);
+  // Each chunk evaluates what is not summed again, so it should hold at least as many candidates.
+  const int64_t fewest = std::max(estimate.given_count - estimate.sums.count, 1);
   std::vector<double> shares;
   for (int64_t first = 0, size; first < count; first += size) {
     int64_t bytes = 0;

@@ -23,8 +23,9 @@ void log_likelihood(Machine machine, const Program& program, const float* x, con
 void simulate(Machine machine, const std::vector<Experiment>& experiments, Draws draws,
               float* result);
 
-// result is (C). Returns the multiply-adds done.
+// result is (C). Returns the multiply-adds done. `sums`, if there, is extended to all of `given`.
 int64_t information(Machine machine, const Layout& layout, std::vector<Experiment> candidates,
-                    std::vector<Experiment> given, Draws draws, int32_t repeats, double* result);
+                    std::vector<Experiment> given, Draws draws, int32_t repeats, double* result,
+                    GivenSums sums = {});
 
 }  // namespace mfcd::cpu

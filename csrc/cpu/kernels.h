@@ -30,6 +30,13 @@ struct Draws {
   uint64_t seed;
 };
 
+// Each particle's deviance on the outcomes of the first `count` given experiments, with its
+// prior's.
+struct GivenSums {
+  float* deviances = nullptr;  // (tiles, P, tile)
+  int32_t count = 0;
+};
+
 struct Estimate {
   Draws draws;
   int32_t repeats, group_size;
@@ -38,6 +45,7 @@ struct Estimate {
   const float* log_group_weight;  // (P / group_size)
   const Experiment* given;
   int32_t given_count;
+  GivenSums sums;
 };
 
 struct Kernels {
@@ -55,6 +63,9 @@ struct Kernels {
   // One particle's factors for experiments of one level.
   void (*linearise)(const Experiment*, int32_t count, int32_t particle, const float* probes,
                     Workspace&);
+
+  // Adds the rest of the given experiments to one tile of `sums`.
+  void (*sum_given)(const Estimate&, int64_t tile, Workspace&);
 
   // One tile's share of each candidate's information. Returns the multiply-adds that it did on
   // mechanisms and factors. Candidates of a level should be adjacent.

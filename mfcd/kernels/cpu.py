@@ -1,7 +1,7 @@
 """The native CPU backend."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,7 +11,18 @@ from mfcd.errors import InputError
 from mfcd.kernels.layout import Designs, Layout
 from mfcd.threads import thread_count
 
+MOST_SUM_BYTES = 16 << 20  # a batch's sums grow as P², so they are kept only up to this size
+
+
+class _Sums(NamedTuple):
+    """Each particle's deviance on the outcomes of a batch, kept for when the batch grows."""
+
+    steps: list[tuple]  # the call's settings, then each experiment
+    deviances: np.ndarray
+
+
 _prepared: WeakKeyDictionary[Layout, dict[tuple[int, bool], Any]] = WeakKeyDictionary()
+_last_sums: WeakKeyDictionary[Layout, _Sums] = WeakKeyDictionary()
 
 
 def instruction_set() -> str:
@@ -58,10 +69,34 @@ def counted_information(
     order = np.lexsort([*designs.targets.T, designs.level])
     ordered = Designs(designs.targets[order], designs.values[order], designs.level[order])
     result = np.empty(len(designs))
-    result[order], multiply_adds = _native.cpu.information(
-        instruction_set(), thread_count(), levels, layout, ordered, given, samples, seed, repeats
+    instructions, draws = instruction_set(), (samples, seed, repeats)
+    sums, summed = _take_sums(layout, given, instructions, share, draws)
+    job = (layout, ordered, given, *draws, sums and sums.deviances, summed)
+    result[order], work = _native.cpu.information(instructions, thread_count(), levels, *job)
+    if sums:
+        _last_sums[layout] = sums
+    return result, work
+
+
+def _take_sums(
+    layout: Layout, given: Designs, instructions: str, share: bool, draws: tuple[int, int, int]
+) -> tuple[_Sums | None, int]:
+    """Room for the sums of `given`, and how many of its experiments an earlier call put there.
+
+    They leave the store, so that no other thread sees them and an interrupted call loses them.
+    """
+    count, tile = layout.index.shape[1], _native.cpu.tile(instructions)
+    size = -(-count * draws[0] // tile) * tile * count
+    if not given or 4 * size > MOST_SUM_BYTES:
+        return None, 0
+    experiments = zip(
+        *(x.tolist() for x in (given.targets, given.values, given.level)), strict=True
     )
-    return result, multiply_adds
+    steps: list[tuple] = [(instructions, share, draws), *experiments]
+    last = _last_sums.pop(layout, None)
+    if last and last.steps == steps[: len(last.steps)]:
+        return _Sums(steps, last.deviances), len(last.steps) - 1
+    return _Sums(steps, np.empty(size, np.float32)), 0
 
 
 def _levels(layout: Layout, used: np.ndarray, share: bool = True) -> dict[int, Any]:

@@ -142,6 +142,7 @@ def test_a_score_depends_on_neither_threads_nor_other_candidates(make, monkeypat
     designs, given = random_designs(45, 12, levels=2), random_designs(2, 12, levels=2, seed=1)
 
     def score(threads, part=slice(None)):
+        cpu._last_sums.clear()
         monkeypatch.setenv("MFCD_NUM_THREADS", str(threads))
         some = Designs(designs.targets[part], designs.values[part], designs.level[part])
         return information(particles, some, given=given, samples=5, seed=0, backend="cpu")
@@ -150,6 +151,26 @@ def test_a_score_depends_on_neither_threads_nor_other_candidates(make, monkeypat
     for threads in (2, 3, 16):
         np.testing.assert_array_equal(score(threads), alone)
     np.testing.assert_array_equal(score(2, slice(None, None, -4)), alone[::-4])
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_batch_that_grows_or_changes_scores_as_if_afresh(
+    make, monkeypatch, instruction_set, repeats
+):
+    particles = make.basis(21, 9, levels=2, reading_std=np.outer([0.3, 0], np.ones(9)))
+    designs, pool = random_designs(20, 9, levels=2), random_designs(5, 9, levels=2, seed=1)
+    batches = [[0], [0, 1], [0, 1], [], [0, 1, 2, 3], [0, 1], [0, 4, 2], [0, 4, 2, 1]]
+    calls = [(rows, 5, 0) for rows in batches] + [(batches[-1], 5, 1), (batches[-1], 6, 1)]
+
+    def score(rows, samples, seed):
+        given = Designs(pool.targets[rows], pool.values[rows], pool.level[rows])
+        options = {"samples": samples, "seed": seed, "repeats": repeats, "backend": "cpu"}
+        return information(particles, designs, given=given, **options)
+
+    continued = [score(*call) for call in calls]
+    assert particles._layout in cpu._last_sums
+    monkeypatch.setattr(cpu, "MOST_SUM_BYTES", 0)
+    np.testing.assert_array_equal(continued, [score(*call) for call in calls])
 
 
 def test_sharing_saves_work_and_changes_nothing(make):

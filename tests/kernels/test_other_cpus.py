@@ -28,7 +28,7 @@ class Designs:
 levels = {level: cpu.Level(layout, level, True, 2) for level in range(len(layout.index))}
 for name in cpu.instruction_sets():
     job = Designs(designs), Designs(none), int(sys.argv[1]), 0, 1
-    print(name, *cpu.information(name, 2, levels, layout, *job)[0])
+    print(name, *cpu.information(name, 2, levels, layout, *job, None, 0)[0])
 """
 
 

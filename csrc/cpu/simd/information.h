@@ -20,6 +20,7 @@ class TileEstimate {
       : estimate_(estimate),
         workspace_(workspace),
         particles_(any.particles),
+        first_sum_(tile * particles_ * kTile),
         margin_(2 * (kNegligibleNats + __builtin_logf(particles_))),
         outcomes_(any, widest, estimate.draws, tile, workspace),
         deviances_(any.variables, slots, widest, workspace),
@@ -29,6 +30,11 @@ class TileEstimate {
         given_(take<Tile>(workspace, particles_)),
         survivors_(take<Tile>(workspace, particles_)),
         drawn_(take<Tile>(workspace, int64_t{kBatch} * drawers_)) {}
+
+  void sum_given() {
+    add_given();
+    __builtin_memcpy(estimate_.sums.deviances + first_sum_, given_, particles_ * sizeof(Tile));
+  }
 
   int64_t run(const Experiment* candidates, int64_t count, double* shares) {
     add_given();
@@ -84,8 +90,14 @@ class TileEstimate {
   }
 
   void add_given() {
-    for (int32_t q = 0; q < particles_; ++q) given_[q] = estimate_.prior_deviance[q];
-    for (int32_t slot = 0; slot < estimate_.given_count; ++slot) {
+    const GivenSums& sums = estimate_.sums;
+    if (sums.count) {
+      __builtin_memcpy(static_cast<void*>(given_), sums.deviances + first_sum_,
+                       particles_ * sizeof(Tile));
+    } else {
+      for (int32_t q = 0; q < particles_; ++q) given_[q] = estimate_.prior_deviance[q];
+    }
+    for (int32_t slot = sums.count; slot < estimate_.given_count; ++slot) {
       const Experiment& experiment = estimate_.given[slot];
       for (int32_t repeat = 0; repeat < estimate_.repeats && !stopping(workspace_); ++repeat) {
         outcomes_.draw(noise_stream(slot, repeat));
@@ -155,6 +167,7 @@ class TileEstimate {
   const Estimate& estimate_;
   Workspace& workspace_;
   const int32_t particles_;
+  const int64_t first_sum_;
   const float margin_;
   Outcomes outcomes_;
   Deviances deviances_;

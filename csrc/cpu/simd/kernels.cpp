@@ -58,16 +58,24 @@ void linearise(const Experiment* experiments, int32_t count, int32_t particle, c
   Lineariser(*experiments->program, particle, probes, workspace).run(experiments, count);
 }
 
-int64_t information(const Estimate& estimate, const Experiment* candidates, int64_t count,
-                    int64_t tile, double* shares, Workspace& workspace) {
+TileEstimate tile_estimate(const Estimate& estimate, const Experiment* candidates, int64_t count,
+                           int64_t tile, Workspace& workspace) {
   int32_t slots = 0, widest = 0;
   for (int64_t i = -estimate.given_count; i < count; ++i) {
     const Program& program = *(i < 0 ? estimate.given[~i] : candidates[i]).program;
     if (program.slots > slots) slots = program.slots;
     if (program.widest > widest) widest = program.widest;
   }
-  return TileEstimate(estimate, *candidates->program, slots, widest, tile, workspace)
-      .run(candidates, count, shares);
+  return TileEstimate(estimate, *candidates->program, slots, widest, tile, workspace);
+}
+
+void sum_given(const Estimate& estimate, int64_t tile, Workspace& workspace) {
+  tile_estimate(estimate, estimate.given, 0, tile, workspace).sum_given();
+}
+
+int64_t information(const Estimate& estimate, const Experiment* candidates, int64_t count,
+                    int64_t tile, double* shares, Workspace& workspace) {
+  return tile_estimate(estimate, candidates, count, tile, workspace).run(candidates, count, shares);
 }
 
 int64_t multiply_add(int64_t rounds) {
@@ -91,6 +99,7 @@ const Kernels MFCD_INSTRUCTIONS{MFCD_NAME(MFCD_INSTRUCTIONS),
                                 log_likelihood,
                                 simulate,
                                 linearise,
+                                sum_given,
                                 information,
                                 multiply_add};
 
