@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import torch
 from cbo_problems import BENCHMARKS, Benchmark
+from threadpoolctl import threadpool_limits
 
 from mfcd import MfcdWarning, cbo, fit
 from mfcd.simulate import random_model
@@ -171,6 +172,7 @@ def main() -> None:
     options = parser.parse_args()
     options.seeds = range(options.first_seed, options.first_seed + options.runs)
     torch.set_num_threads(1)
+    threadpool_limits(1)
     warnings.simplefilter("ignore", MfcdWarning)
     {"known": known, "learned": learned, "time": timing}[options.part](options)
 

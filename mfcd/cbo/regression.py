@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 # Each input has three bands of waves, in radians per standard deviation, whose weights the
 # evidence scales separately. Unlike splines, waves stay uncertain beyond the data.
@@ -87,7 +87,8 @@ def _maximise_evidence(
     gram, moment, identity = features.T @ features, features.T @ y, np.eye(len(group))
     variance, noise = typical * 10, 0.1
     for _ in range(_ROUNDS):
-        lower = np.linalg.cholesky(gram / noise + identity / variance[group])
+        # SciPy's, as below: taking turns with NumPy's makes their two thread pools compete.
+        lower = cholesky(gram / noise + identity / variance[group], lower=True)
         mean = cho_solve((lower, True), moment / noise)
         root = solve_triangular(lower, identity, lower=True)
         used = np.bincount(group, 1 - np.square(root).sum(0) / variance[group])
