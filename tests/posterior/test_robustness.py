@@ -43,18 +43,24 @@ def test_linear_data_stay_linear(colliders, random):
     assert error(posterior, colliders) < 0.5
 
 
+def assert_same_in_other_units(table):
+    other = table.assign(A=table["A"] * 1e9, B=table["B"] * 1e-9, C=table["C"] + 273.15)
+    first, second = (mfcd.fit(each).edge_probabilities() for each in (table, other))
+    pd.testing.assert_frame_equal(first, second)
+
+
+def test_units_and_origins_change_nothing(colliders, random):
+    assert_same_in_other_units(colliders.rows(80, random))
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", ["linear", "curved", "skewed"])
-@pytest.mark.filterwarnings("ignore::mfcd.errors.MfcdWarning")
-def test_units_and_origins_change_nothing(kind, seed):
+def test_units_break_no_ties(kind, seed):
     """A → D cannot be oriented in the linear case, so the search meets ties."""
     a, b, *noise = np.random.default_rng(seed).standard_normal((4, 200))
     d = np.sin(2 * a) if kind == "curved" else a
     table = pd.DataFrame({"A": a, "B": b, "C": a + b + 0.5 * noise[0], "D": d + 0.5 * noise[1]})
-    table = table.assign(B=np.exp(b)) if kind == "skewed" else table
-    other = table.assign(A=table["A"] * 1e9, B=table["B"] * 1e-9, C=table["C"] + 273.15)
-    first, second = (mfcd.fit(each).edge_probabilities() for each in (table, other))
-    pd.testing.assert_frame_equal(first, second)
+    assert_same_in_other_units(table.assign(B=np.exp(b)) if kind == "skewed" else table)
 
 
 def test_the_result_does_not_depend_on_the_threads(random, monkeypatch):
