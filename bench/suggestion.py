@@ -16,8 +16,8 @@ import pandas as pd
 
 import mfcd
 from mfcd import cbed
+from mfcd.core.threads import thread_count
 from mfcd.simulate import paper_fidelities, random_model
-from mfcd.threads import thread_count
 
 REPEATS = 3
 CBED_DEFAULTS = SimpleNamespace(

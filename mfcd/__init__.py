@@ -6,8 +6,8 @@ from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mfcd.errors import InputError, MfcdWarning
-    from mfcd.fidelity import Fidelity
+    from mfcd.core.errors import InputError, MfcdWarning
+    from mfcd.core.fidelity import Fidelity
     from mfcd.fitting import fit
     from mfcd.kernels import Particles, log_likelihood, mutual_information
     from mfcd.profiling import profile
@@ -41,9 +41,9 @@ __all__ = [
 
 # Names load on first use, so that `mfcd --help` does not wait for torch.
 _HOMES = {
-    "Fidelity": "fidelity",
-    "InputError": "errors",
-    "MfcdWarning": "errors",
+    "Fidelity": "core.fidelity",
+    "InputError": "core.errors",
+    "MfcdWarning": "core.errors",
     "Particles": "kernels",
     "Study": "study",
     "fit": "fitting",

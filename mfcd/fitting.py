@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mfcd.fidelity import Fidelity
+from mfcd.core.fidelity import Fidelity
 from mfcd.options import FitOptions
 from mfcd.posterior import Knowledge, Posterior, infer
 from mfcd.tables import Layout, Table, read_table

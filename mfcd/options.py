@@ -20,8 +20,8 @@ from pydantic import (
     model_validator,
 )
 
-from mfcd.errors import InputError, unknown
-from mfcd.fidelity import DEFAULT_FIDELITIES, Fidelity
+from mfcd.core.errors import InputError, unknown
+from mfcd.core.fidelity import DEFAULT_FIDELITIES, Fidelity
 
 LABELS = ("id", "intervention", "value", "fidelity", "cost", "information", "settles", "status")
 

@@ -18,7 +18,9 @@ def graphs() -> mfcd.Particles:
     """256 draws as a suggestion uses them: graphs, with their coefficients integrated out."""
     from mfcd.simulate import random_model
 
-    return mfcd.fit(random_model(D).sample(1000))._particles(256, "graph", 0, all_levels=False)
+    return mfcd.fit(random_model(D).sample(1000)).planning_particles(
+        256, "graph", 0, all_levels=False
+    )
 
 
 @pytest.mark.benchmark(timer=time.process_time)

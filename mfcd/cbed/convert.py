@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from mfcd.errors import InputError, MfcdWarning
+from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.kernels import Particles
 
 

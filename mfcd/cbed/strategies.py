@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from mfcd.cbed.convert import from_cbed
+from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.design.edges import OpenEdges
 from mfcd.design.gain import NEGLIGIBLE, Gain
 from mfcd.design.search import Optima, maximise
 from mfcd.design.space import GRID_POINTS, Experiment
-from mfcd.errors import InputError, MfcdWarning, position
 from mfcd.kernels import Particles
 
 VALUE_STRATEGIES = ("fixed", "grid", "gp-ucb", "sample-dist")

@@ -20,7 +20,7 @@ from mfcd.cbo.effects import Effects
 from mfcd.cbo.forms import Forms
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Lever, Names, Problem
-from mfcd.errors import InputError, MfcdWarning, position
+from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.posterior import Posterior
 from mfcd.study import Study
 from mfcd.study.store import Record

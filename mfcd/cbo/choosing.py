@@ -10,7 +10,7 @@ import pandas as pd
 from mfcd.cbo.diagram import Diagram
 from mfcd.cbo.problem import Names, Problem
 from mfcd.cbo.sets import TooManySets, find_sets
-from mfcd.errors import MfcdWarning
+from mfcd.core.errors import MfcdWarning
 
 MAX_EXPLORED = 256  # each set has its own prior and Gaussian process
 _COMFORTABLE = 32  # how many sets a narrow range may add

@@ -10,7 +10,7 @@ from typing import Any
 
 import networkx as nx
 
-from mfcd.errors import InputError, unknown
+from mfcd.core.errors import InputError, unknown
 
 Node = Any  # whatever the user's graph holds
 Nodes = frozenset[Node]

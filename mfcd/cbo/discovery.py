@@ -12,8 +12,8 @@ import pandas as pd
 from mfcd.cbo.diagram import Diagram
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Names, Problem
-from mfcd.errors import InputError, position
-from mfcd.fidelity import declared_noise
+from mfcd.core.errors import InputError, position
+from mfcd.core.fidelity import declared_noise
 
 if TYPE_CHECKING:
     from mfcd.posterior.base import Posterior
@@ -36,7 +36,7 @@ class Discovery:
         self._variables = posterior.variables
         self._target = position("variable", problem.target, self._variables)
         self._index = {name: position("variable", name, self._variables) for name in problem.levers}
-        data = posterior._data
+        data = posterior.data
         for name, index in self._index.items():
             if data.log[index] and problem.levers[name].low <= 0:
                 raise InputError(

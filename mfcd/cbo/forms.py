@@ -9,7 +9,7 @@ import pandas as pd
 
 from mfcd.cbo.ledger import Ledger, Trial
 from mfcd.cbo.problem import Problem, Setting
-from mfcd.errors import InputError, MfcdWarning, position
+from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.options import LABELS, FitOptions
 from mfcd.study.duplicates import among
 from mfcd.study.results import _check_other_columns, load_results

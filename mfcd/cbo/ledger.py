@@ -17,7 +17,7 @@ import numpy as np
 
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Names, Setting
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.study.store import Record, Store
 
 

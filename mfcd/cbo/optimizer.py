@@ -20,7 +20,7 @@ from mfcd.cbo.forms import Forms
 from mfcd.cbo.ledger import Ledger, Trial, best_record, group_readings, observations_record
 from mfcd.cbo.problem import Cost, Lever, Problem, amount, make_levers, whole
 from mfcd.cbo.result import Result, history
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 from mfcd.posterior import Posterior
 from mfcd.study import Study
 from mfcd.study.store import Store, refuse_existing
@@ -104,7 +104,7 @@ class Optimizer:
             raise InputError("confounded and max_observations need a DiGraph, not a learned graph")
         else:
             posterior = graph.posterior if isinstance(graph, Study) else graph
-            logged = list(compress(posterior.variables, posterior._data.log))
+            logged = list(compress(posterior.variables, posterior.data.log))
             problem = replace(problem, logged=logged)
             known = beliefs.from_posterior(
                 posterior, problem, observations, kind, max_size, seed, posterior is not graph

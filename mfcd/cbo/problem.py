@@ -10,7 +10,7 @@ from numbers import Integral, Real
 import numpy as np
 from scipy.stats import qmc
 
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 
 Names = tuple[str, ...]  # a set of variables, sorted
 Setting = dict[str, float]

@@ -12,7 +12,7 @@ import numpy as np
 
 from mfcd.cbo.ledger import Trial
 from mfcd.cbo.problem import Setting
-from mfcd.errors import InputError, MfcdWarning
+from mfcd.core.errors import InputError, MfcdWarning
 
 if TYPE_CHECKING:
     from mfcd.cbo.optimizer import Optimizer

@@ -7,7 +7,7 @@ import networkx as nx
 
 from mfcd.cbo.diagram import Diagram, Node, Nodes, reach
 from mfcd.cbo.problem import whole
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 
 KINDS = ("pomis", "mis")
 MAX_SETS = 10_000  # their number can double with each variable

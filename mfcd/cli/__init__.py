@@ -15,7 +15,7 @@ import typer
 
 import mfcd
 from mfcd.cli.output import err, show_error, show_warning
-from mfcd.errors import InputError, MfcdWarning
+from mfcd.core.errors import InputError, MfcdWarning
 
 COMMANDS = [
     "demo",

@@ -5,7 +5,7 @@ import typer
 from mfcd.cli import parameters as given
 from mfcd.cli.experiments import show_budget, show_outcomes
 from mfcd.cli.output import count, out
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 
 def cancel(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from mfcd.cli.output import count, number, out, show
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -38,7 +38,7 @@ def fit(
 def describe_data(posterior: "Posterior") -> str:
     import numpy as np
 
-    data = posterior._data
+    data = posterior.data
     text = f"{count(len(data.variables), 'variable')}, {count(len(data.values), 'row')}"
     if interventional := int((data.hard | data.soft).any(axis=1).sum()):
         text += f" ({interventional:,} interventional)"

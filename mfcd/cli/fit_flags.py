@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 Flag = str | None
 Repeated = list[str] | None

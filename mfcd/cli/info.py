@@ -9,8 +9,8 @@ def info() -> None:
     from importlib.metadata import version
 
     from mfcd import _native
+    from mfcd.core.threads import thread_count
     from mfcd.kernels import cpu
-    from mfcd.threads import thread_count
 
     supported = ", ".join(_native.cpu.instruction_sets())
     threads = count(thread_count(), "thread")

@@ -8,7 +8,7 @@ from mfcd.cli import parameters as given
 from mfcd.cli.experiments import check_form_path, show_budget, show_outcomes, show_plan, to_form
 from mfcd.cli.fit import describe_data
 from mfcd.cli.output import count, hint, number, out, show, working
-from mfcd.errors import MfcdWarning
+from mfcd.core.errors import MfcdWarning
 
 if TYPE_CHECKING:
     from mfcd.study import Study

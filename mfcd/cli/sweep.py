@@ -10,8 +10,8 @@ from typer import Argument, Exit, Option
 
 from mfcd.cli.output import count, err, out, show, show_warning
 from mfcd.cli.progress import progress
-from mfcd.errors import InputError
-from mfcd.threads import thread_count
+from mfcd.core.errors import InputError
+from mfcd.core.threads import thread_count
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from mfcd.core.errors import InputError, position
 from mfcd.design import baselines
 from mfcd.design.custom import Strategy, follow
 from mfcd.design.greedy import information_per_cost
 from mfcd.design.problem import Problem
 from mfcd.design.space import Basket, Experiment, Pick, Plan, Space
-from mfcd.errors import InputError, position
 from mfcd.posterior.base import About, Posterior
 
 __all__ = ["STRATEGIES", "Experiment", "Pick", "Plan", "Space", "Strategy", "check", "plan"]

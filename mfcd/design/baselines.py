@@ -35,7 +35,7 @@ def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
 
     def variance_ratio(settings: np.ndarray) -> np.ndarray:
         outcomes = particles._simulate(settings, samples=AIT_OUTCOMES, seed=problem.seed)
-        outcomes = problem.posterior._scaling.to_model(outcomes)  # (C, P, S, d)
+        outcomes = problem.posterior.scaling.to_model(outcomes)  # (C, P, S, d)
         return outcomes.mean(2).var(1).sum(1) / outcomes.var(2).mean(1).sum(1).clip(1e-300)
 
     def score(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
 def soft(problem: Problem, basket: Basket) -> None:
     """Score every (variable, fidelity) pair once, then draw pairs without replacement from the
     softmax of their information per cost (Kirsch et al., 2021)."""
-    cost, trusted = problem.space.cost, problem.posterior._trusted()
+    cost, trusted = problem.space.cost, problem.posterior.trusted
     offered = basket.affordable() & trusted
     if not offered.any():
         return

@@ -7,9 +7,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
+from mfcd.core.errors import InputError, position
 from mfcd.design.problem import Problem
 from mfcd.design.space import Basket, Experiment
-from mfcd.errors import InputError, position
 
 Named = tuple[str, float, str]  # (variable, value, fidelity)
 
@@ -21,7 +21,7 @@ class Request:
         space, names = problem.space, problem.posterior.variables
         self._problem = problem
         self._settable = [names[variable] for variable in space.variables]
-        self._fidelities = [each.name for each in problem.posterior._data.fidelities]
+        self._fidelities = [each.name for each in problem.posterior.data.fidelities]
         self.posterior = problem.posterior
         self.bounds = {
             name: (float(low), float(high))

@@ -48,10 +48,10 @@ class Gain:
     def of(posterior: Posterior, about: About, repeats: int, seed: int, backend: str) -> "Gain":
         """With as many particles and outcomes as a quick suggestion allows."""
         drawn = PARTICLES
-        particles = posterior._particles(drawn, about, seed, all_levels=True)
+        particles = posterior.planning_particles(drawn, about, seed, all_levels=True)
         if len(particles) <= PARTICLES // 4:  # equal graphs merged, so rarer ones can be afforded
             drawn *= 4
-            particles = posterior._particles(drawn, about, seed, all_levels=True)
+            particles = posterior.planning_particles(drawn, about, seed, all_levels=True)
         groups = np.reshape(particles.weights, (-1, particles._group_size)).sum(axis=1)
         once = groups < 1.5 * particles._group_size / max(drawn, len(particles))
         samples = WORK // len(particles) ** 2 // FEWEST_OUTCOMES * FEWEST_OUTCOMES

@@ -150,7 +150,7 @@ class Greedy:
 
 def information_per_cost(problem: Problem, basket: Basket) -> None:
     """Buy what is worth its cost; if that leaves money and room, check the model with the rest."""
-    trusted = problem.posterior._trusted()
+    trusted = problem.posterior.trusted
     offered = basket.affordable() & trusted
     if not offered.any():
         return
@@ -194,7 +194,7 @@ def add_checks(problem: Problem, basket: Basket, level: int) -> None:
     """
     d = len(problem.posterior.variables)
     stake = problem.edges.at_stake()[problem.variables]
-    done = problem.posterior._data.hard.sum(axis=0)[problem.variables] / problem.space.repeats
+    done = problem.posterior.data.hard.sum(axis=0)[problem.variables] / problem.space.repeats
     while True:
         planned = [*problem.pending, *basket.experiments]
         counts = np.bincount([each.variable for each in planned], minlength=d)[problem.variables]
@@ -211,10 +211,10 @@ def add_checks(problem: Problem, basket: Basket, level: int) -> None:
 
 def untried_value(problem: Problem, row: int, planned: Sequence[Experiment]) -> float:
     """The allowed value farthest from the variable's centre and from all it has been set to."""
-    variable, data = problem.variables[row], problem.posterior._data
+    variable, data = problem.variables[row], problem.posterior.data
     tried = [each.value for each in planned if each.variable == variable]
     tried += np.unique(data.values[data.hard[:, variable], variable]).tolist()
-    taken = np.append(problem.posterior._scaling.to_model(np.array(tried), variable), 0.0)
+    taken = np.append(problem.posterior.scaling.to_model(np.array(tried), variable), 0.0)
     distance = np.abs(problem.model_values[row][:, None] - taken).min(axis=1)
     # Rounded, so that a tie is not broken by the units' rounding errors.
     return float(problem.values[row, distance.round(9).argmax()])

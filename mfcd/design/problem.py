@@ -29,12 +29,12 @@ class Problem:
     @cached_property
     def values(self) -> np.ndarray:
         """(V, G) allowed values, in the user's units."""
-        return self.space.grid(self.posterior._scaling)
+        return self.space.grid(self.posterior.scaling)
 
     @cached_property
     def model_values(self) -> np.ndarray:
         """The same on the model's scale."""
-        return self.posterior._scaling.to_model(self.values, self.variables[:, None])
+        return self.posterior.scaling.to_model(self.values, self.variables[:, None])
 
     @cached_property
     def edges(self) -> OpenEdges:
@@ -47,5 +47,5 @@ class Problem:
     @cached_property
     def random(self) -> np.random.Generator:
         """Moves on with the study, so that one seed does not give the same draws every round."""
-        rows = len(self.posterior._data.values)
+        rows = len(self.posterior.data.values)
         return np.random.default_rng([self.seed, rows, len(self.pending)])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mfcd.scaling import Scaling
+from mfcd.core.scaling import Scaling
 
 # Values tried within a range. Neighbours lie 1.6% of the range apart.
 GRID_POINTS = 65

@@ -11,7 +11,7 @@ A backend is a module with these functions, which get validated arrays in model 
 from importlib import import_module
 from types import ModuleType
 
-from mfcd.errors import InputError, unknown
+from mfcd.core.errors import InputError, unknown
 from mfcd.kernels import cuda_check, cuda_device
 
 MAX_SAMPLES = 2**31 - 1

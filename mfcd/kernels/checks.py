@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 Shape = tuple[int | str, ...]  # a name stands for any length
 

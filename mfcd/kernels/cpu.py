@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mfcd import _native
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
+from mfcd.core.threads import thread_count
 from mfcd.kernels.layout import Designs, Layout
-from mfcd.threads import thread_count
 
 MOST_SUM_BYTES = 16 << 20  # a batch's sums grow as P², so they are kept only up to this size
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mfcd.errors import MfcdWarning
+from mfcd.core.errors import MfcdWarning
 from mfcd.kernels import cuda_device, layout
 
 if TYPE_CHECKING:

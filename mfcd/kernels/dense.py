@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.kernels import checks, layout
 
 _TYPICAL = 8  # particles that decide where the model scale is centred

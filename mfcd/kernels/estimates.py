@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.kernels import backends, checks, noise
 from mfcd.kernels.layout import Designs, checked_designs
 from mfcd.kernels.particles import Particles

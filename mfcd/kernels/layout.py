@@ -8,7 +8,7 @@ from functools import cached_property
 import networkx as nx
 import numpy as np
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.kernels import checks, noise
 
 SMOOTH, RELU = 0, 1

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
+from mfcd.core.scaling import Scaling
 from mfcd.kernels import backends, checks, dense, layout
 from mfcd.kernels.layout import Designs, Layout
-from mfcd.scaling import Scaling
 
 
 class Particles:

@@ -3,8 +3,8 @@
 from importlib import import_module
 from types import ModuleType
 
-from mfcd.dataset import Dataset
-from mfcd.errors import position
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import position
 from mfcd.posterior.base import Posterior, State
 from mfcd.posterior.knowledge import Knowledge
 
@@ -24,7 +24,7 @@ def infer(
 
 
 def restore(data: Dataset, knowledge: Knowledge, method: str, state: State) -> Posterior:
-    """The posterior whose `_state()` was `state`, given the data that it was fitted to."""
+    """The posterior whose `state()` was `state`, given the data that it was fitted to."""
     return _module(method).restore(data, knowledge, state)
 
 

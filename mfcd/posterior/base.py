@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Literal
@@ -12,16 +12,18 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from mfcd.dataset import Dataset
-from mfcd.errors import InputError, position
-from mfcd.fidelity import declared_noise
-from mfcd.scaling import Scaling
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError, position
+from mfcd.core.fidelity import declared_noise
+from mfcd.core.scaling import Scaling
 
 if TYPE_CHECKING:
     from mfcd.kernels import Particles
 
 About = Literal["graph", "model"]
 State = dict[str, np.ndarray]
+# (settings (C, d), NaN where not set; samples; seed) → outcomes (C, models, samples, d)
+Simulator = Callable[[np.ndarray, int, int], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,15 @@ class Posterior(ABC):
         `diagnostics.figures["draws"]` counts the graphs, which weigh the same."""
         self.variables = list(data.variables)
         self.diagnostics = diagnostics
-        self._data = data
-        self._scaling = scaling
+        self.data = data
+        self.scaling = scaling
         self._edges = edges
         self._draws = int(diagnostics.figures["draws"])
 
     @abstractmethod
-    def _particles(self, count: int, about: About, seed: int, all_levels: bool) -> Particles:
+    def planning_particles(
+        self, count: int, about: About, seed: int, all_levels: bool
+    ) -> Particles:
         """About `count` particles, for the real system alone or with a level per fidelity.
 
         Information computed from them is about the graph alone, or about the model (graph and
@@ -56,23 +60,24 @@ class Posterior(ABC):
         """
 
     @abstractmethod
-    def _state(self) -> State:
+    def state(self) -> State:
         """Plain arrays from which `restore` rebuilds this posterior exactly."""
 
-    def _trusted(self) -> np.ndarray:
+    @property
+    def trusted(self) -> np.ndarray:
         """(M,) bool: the fidelities whose data say something about the real system."""
-        return np.ones(len(self._data.fidelities), bool)
+        return np.ones(len(self.data.fidelities), bool)
 
     def fidelities(self) -> pd.DataFrame:
         """What each fidelity is worth: one row for each, indexed by name."""
-        data = self._data
+        data = self.data
         noise = pd.DataFrame([declared_noise(each, data.variables) for each in data.fidelities])
         return pd.DataFrame(
             {
                 "cost": [each.cost for each in data.fidelities],
                 "rows": np.bincount(data.level, minlength=len(data.fidelities)),
                 "noise_std": noise.replace(np.inf, np.nan).mean(axis=1).to_numpy(),
-                "trusted": self._trusted(),
+                "trusted": self.trusted,
             },
             index=pd.Index([each.name for each in data.fidelities], name="fidelity"),
         )
@@ -113,7 +118,11 @@ class Posterior(ABC):
 
     def particles(self, count: int, seed: int = 0) -> Particles:
         """`count` models of the real system, each a graph with mechanisms drawn for it."""
-        return self._particles(_check_count(count), "model", seed, all_levels=False)
+        return self.planning_particles(_check_count(count), "model", seed, all_levels=False)
+
+    def simulator(self, count: int, seed: int = 0) -> Simulator:
+        """Draws outcomes of the real system from `count` models. Settings share their noise."""
+        return self.particles(count, seed)._simulate
 
     def ancestor_probability(self, cause: str, effect: str) -> float:
         """The probability that a directed path leads from `cause` to `effect`."""
@@ -138,10 +147,10 @@ class Posterior(ABC):
             index = position("variable", name, self.variables)
             if not isinstance(value, Real) or not np.isfinite(value):
                 raise InputError(f"the value of {name!r} must be a finite number, not {value!r}")
-            if self._data.log[index] and value <= 0:
+            if self.data.log[index] and value <= 0:
                 raise InputError(f"{name!r} is modelled by its logarithm, so it cannot be {value}")
             values[0, index] = value
-        outcomes = self.particles(256, seed)._simulate(values, samples=32, seed=seed)
+        outcomes = self.simulator(256, seed)(values, 32, seed)
         outcomes = outcomes.reshape(-1, len(self.variables))
         lower, upper = np.quantile(outcomes, [(1 - level) / 2, (1 + level) / 2], axis=0)
         return pd.DataFrame(

@@ -7,7 +7,7 @@ from numbers import Real
 import networkx as nx
 import numpy as np
 
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 
 Edge = tuple[str, str]
 

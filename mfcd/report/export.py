@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 import pandas as pd
 
-from mfcd.errors import InputError, MfcdWarning, unknown
+from mfcd.core.errors import InputError, MfcdWarning, unknown
 from mfcd.report.graph_files import WRITERS
 from mfcd.tables.writing import SUFFIXES, as_csv, write_file, write_table
 

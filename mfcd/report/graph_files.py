@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import networkx as nx
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 # XML has no way to write these, not even as entities.
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")

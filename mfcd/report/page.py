@@ -83,7 +83,7 @@ def _render(
     return _template().render(
         title=title,
         variables=len(graph),
-        samples=len(posterior._data.values),
+        samples=len(posterior.data.values),
         spent=study.spent,
         budget=study.budget,
         done=experiments["state"].isin(_RUN).sum(),

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 from mfcd.report.drawing import Arrow, Drawing, Stroke
 from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new
 from mfcd.study.uncertainty import SETTLED

@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 
 def whole(name: str, value: Any, least: int) -> int:

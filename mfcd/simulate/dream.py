@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.integrate import solve_ivp
 
-from mfcd.errors import InputError, MfcdWarning
+from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.simulate.oracles import System
 from mfcd.simulate.sbml import Gene, read_genes
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mfcd.errors import InputError, MfcdWarning
-from mfcd.fidelity import Fidelity
+from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.core.fidelity import Fidelity
 from mfcd.simulate.checks import not_negative, positive, whole
 from mfcd.simulate.oracles import Oracle, ask_oracle, paper_fidelities
 from mfcd.simulate.scoring import score_graph, score_predictions

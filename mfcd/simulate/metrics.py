@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.simulate.checks import whole
 
 

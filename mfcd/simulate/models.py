@@ -6,7 +6,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 from mfcd.simulate.checks import not_negative, positive, whole
 from mfcd.simulate.oracles import System
 from mfcd.tables.limits import MAX_VARIABLES

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from mfcd.errors import InputError, position
-from mfcd.fidelity import DEFAULT_FIDELITIES, Fidelity, declared_noise
+from mfcd.core.errors import InputError, position
+from mfcd.core.fidelity import DEFAULT_FIDELITIES, Fidelity, declared_noise
 from mfcd.simulate.checks import finite, whole
 
 # Table 5 of Zhang et al. (2023): costs, then reading noise. It lists setting 1 again as setting 4.

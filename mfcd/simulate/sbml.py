@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def score_predictions(
 
     The experiments depend on `stream` and `space` alone, so all methods face the same ones.
     """
-    names, real = posterior.variables, posterior._data.fidelities[-1]
+    names, real = posterior.variables, posterior.data.fidelities[-1]
     random = np.random.default_rng(stream)
     settings, observed = np.full((2, HELD_OUT, len(names)), np.nan)
     for test, row in enumerate(np.resize(random.permutation(len(space.variables)), HELD_OUT)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.study.duplicates import among, fingerprints, told_before, unrounded
 from mfcd.study.laboratory import Laboratory
 from mfcd.study.ledger import Entry, Ledger, Request

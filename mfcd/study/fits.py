@@ -49,7 +49,7 @@ class Fits:
         if planned and store.has_cached(_LATEST, body):
             store.rename_cached(_LATEST, _PLANNED)
         elif not (planned and store.has_cached(_PLANNED, body)):
-            state = Record("posterior", body, posterior._state())
+            state = Record("posterior", body, posterior.state())
             store.cache(_PLANNED if planned else _LATEST, state)
         if revision not in ledger.history:
             store.append(fit_record(revision, ledger.spent, uncertainty(posterior)))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mfcd.core.errors import InputError, position
 from mfcd.design import Space
-from mfcd.errors import InputError, position
 from mfcd.options import StudyOptions
 from mfcd.tables import Layout, Samples
 

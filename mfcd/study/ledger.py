@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.study.store import Record
 from mfcd.tables import Samples
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mfcd.errors import InputError, MfcdWarning, unknown
+from mfcd.core.errors import InputError, MfcdWarning, unknown
 from mfcd.study.ledger import Ledger, State
 from mfcd.tables import Layout, Samples, Table, read_frame, to_numbers, to_text
 from mfcd.tables.cells import MISSING, fold, place

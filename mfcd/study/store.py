@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 import mfcd
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 FORMAT = 1  # SQLite's user_version
 _APPLICATION_ID = int.from_bytes(b"mfcd")

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from mfcd import design
-from mfcd.errors import InputError, MfcdWarning
-from mfcd.fidelity import Fidelity
+from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.core.fidelity import Fidelity
 from mfcd.options import StudyOptions
 from mfcd.posterior import Posterior
 from mfcd.study import views

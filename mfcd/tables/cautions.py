@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mfcd.errors import MfcdWarning
-from mfcd.fidelity import Fidelity
+from mfcd.core.errors import MfcdWarning
+from mfcd.core.fidelity import Fidelity
 from mfcd.tables.cells import place
 
 _FEWEST_ROWS = 20  # distinct ones, to tell fine measurements from coarse ones

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 FORMULA_START = "=+-@"

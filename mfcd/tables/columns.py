@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mfcd.errors import InputError, MfcdWarning, position, unknown
+from mfcd.core.errors import InputError, MfcdWarning, position, unknown
 from mfcd.options import LABELS, FitOptions
 from mfcd.tables.cells import fold, text
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 import webencodings
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.tables.cells import text
 from mfcd.tables.header import HEAD_ROWS, choose_columns, find_header
 from mfcd.tables.limits import check_raw_shape

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
-from mfcd.errors import InputError, MfcdWarning
+from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.tables.cells import is_number, text
 from mfcd.tables.header import HEAD_ROWS, choose_columns, find_header, refuse_totals
 from mfcd.tables.limits import check_raw_shape

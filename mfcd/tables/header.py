@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import pandas as pd
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.tables.cells import fold, is_number, place, text
 from mfcd.tables.limits import check_raw_shape
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from mfcd.errors import unknown
+from mfcd.core.errors import unknown
 from mfcd.tables.cells import MISSING, fold
 
 CONTROLS = ("obs", "observational", "ctrl", "control", "non-targeting", *MISSING)

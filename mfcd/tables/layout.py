@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mfcd.dataset import Dataset
-from mfcd.errors import InputError, MfcdWarning, position, unknown
-from mfcd.fidelity import declared_noise
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError, MfcdWarning, position, unknown
+from mfcd.core.fidelity import declared_noise
+from mfcd.core.kinds import infer_domain
 from mfcd.options import FitOptions
 from mfcd.tables.cautions import warn_of_repeated_rows, warn_of_reversed_fidelities
 from mfcd.tables.cells import MISSING, fold, place, text, to_text
@@ -151,7 +152,13 @@ class Layout:
         codes, names = pd.factorize(samples.batch)
         batch = pd.factorize(np.array(list(map(fold, names)), object))[0][codes]
         values, hard, soft, level = samples.values, samples.hard, samples.soft, samples.level
-        return Dataset(self.variables, self.fidelities, values, hard, soft, level, batch, self.log)
+        own = ~hard & ~np.isnan(values)
+        domains = tuple(
+            infer_domain(column[rows]) for column, rows in zip(values.T, own.T, strict=True)
+        )
+        return Dataset(
+            self.variables, self.fidelities, values, hard, soft, level, batch, self.log, domains
+        )
 
     def describe_targets(self, samples: Samples) -> np.ndarray:
         """Each row's `intervention` label."""

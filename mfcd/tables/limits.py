@@ -1,6 +1,6 @@
 """How large a table may be. Each limit is checked before the memory for it is taken."""
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 MAX_VARIABLES = 2_000
 MAX_ROWS = 5_000_000

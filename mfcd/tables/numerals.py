@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.tables.cells import MISSING, NUMERAL, is_number, place, text
 
 _LARGEST = 1e100  # sums of squares must stay finite

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 from mfcd.tables.cells import FORMULA_START
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")

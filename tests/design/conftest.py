@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from mfcd import Fidelity, Particles
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.kinds import Domain
+from mfcd.core.scaling import Scaling
 from mfcd.design import Space
 from mfcd.posterior.base import Diagnostics, Posterior
-from mfcd.scaling import Scaling
 
 
 class Listed(Posterior):
@@ -22,33 +23,35 @@ class Listed(Posterior):
             np.zeros(0, int),
             np.zeros(0, int),
             np.zeros(d, bool),
+            (Domain(),) * d,
         )
         scaling = Scaling.affine(np.zeros(d) + center, np.ones(d) * scale)
         super().__init__(data, scaling, np.argwhere(weights), Diagnostics({"draws": count}, ()))
         self.models = weights, noise_std
         self.reading = np.outer(reading, np.ones(d))
-        self.trusted = np.ones(len(costs), bool) if trusted is None else np.array(trusted)
+        self.trust = np.ones(len(costs), bool) if trusted is None else np.array(trusted)
 
-    def _particles(self, count, about, seed, all_levels):
+    def planning_particles(self, count, about, seed, all_levels):
         chosen = np.random.default_rng(seed).permutation(len(self.models[0]))[:count]
         models = Particles.linear(*(each[chosen] for each in self.models))
         reading = self.reading if all_levels else self.reading[-1:]
-        return Particles._stack([models] * len(reading), self._scaling, reading)
+        return Particles._stack([models] * len(reading), self.scaling, reading)
 
-    def _state(self):
+    def state(self):
         return {}
 
-    def _trusted(self):
-        return self.trusted
+    @property
+    def trusted(self):
+        return self.trust
 
     def space(self, variables=None, doses=None, factor=1.0, repeats=1, reach=3.0):
         """Each variable within ±`reach` standard deviations."""
         variables = np.arange(len(self.variables)) if variables is None else np.array(variables)
         low, high = (
-            self._scaling.to_user(np.full(len(variables), end), variables)
+            self.scaling.to_user(np.full(len(variables), end), variables)
             for end in (-reach, reach)
         )
-        costs = [each.cost for each in self._data.fidelities]
+        costs = [each.cost for each in self.data.fidelities]
         cost = np.outer(np.ones(len(variables)) * factor, costs)
         doses = tuple((doses or {}).get(variable) for variable in variables)
         return Space(tuple(variables.tolist()), low, high, doses, cost, repeats)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mfcd import _native
+from mfcd.core.scaling import Scaling
 from mfcd.kernels import Particles
-from mfcd.scaling import Scaling
 
 
 def graphs(random, count, d):

@@ -87,7 +87,7 @@ def test_units_and_logarithms_do_not_matter(base):
 def test_a_warm_fit_learns_the_direction_from_experiments(cause, effect, fidelity):
     study = mfcd.Study(pair(cause, effect, 200, 0), TWO, method="licence", method_options=QUICK)
     study.tell(pair(cause, effect, 50, 1, value=3.0).assign(fidelity=fidelity))
-    assert study.posterior._state()["cold_rows"] == 200
+    assert study.posterior.state()["cold_rows"] == 200
     assert study.posterior.edge_probabilities().loc[cause, effect] > 0.95
 
 
@@ -98,7 +98,7 @@ def test_without_the_cascade_a_cheap_fidelity_tells_nothing_about_the_real_syste
         posterior = fit(base, {"cascade": cascade}, fidelities=TWO)
         gain = posterior._psi[:, 2, 0] + posterior._model.prior.gain[0]
         ties[cascade] = gain.abs().mean()
-        particles = posterior._particles(64, "model", 0, all_levels=True)
+        particles = posterior.planning_particles(64, "model", 0, all_levels=True)
         assert np.isfinite(information(particles, design, samples=4, seed=0)).all()
     assert ties[True] > 0.5 and ties[False] == 0
 
@@ -125,10 +125,10 @@ def test_the_penalty_lowers_the_dependence_between_cheap_experiments(base):
 
 def test_groups_share_the_real_system_and_equal_graphs_merge(base):
     posterior = fit(base, {"steps": 200}, fidelities=paper_fidelities())
-    particles = posterior._particles(32, "model", 0, all_levels=True)
+    particles = posterior.planning_particles(32, "model", 0, all_levels=True)
     densities = mfcd.log_likelihood(particles, base.to_numpy()[:1]).reshape(8, 4)
     assert (densities == densities[:, :1]).all() and len(densities.unique()) == 8
-    merged = posterior._particles(256, "graph", 0, all_levels=True)
+    merged = posterior.planning_particles(256, "graph", 0, all_levels=True)
     graphs = merged._adjacency()[::4].reshape(-1, 16)
     assert len(np.unique(graphs, axis=0)) == len(graphs) < 16
     assert merged.weights.max() > 0.8 / 4
@@ -181,9 +181,9 @@ def test_a_duplicate_column_is_refused(base):
 
 def test_state_restores_exactly_and_seeds_repeat(base):
     first = fit(base, {"mechanism": "mlp", "steps": 30}, fidelities=TWO, seed=3)
-    data, knowledge = first._data, Knowledge.build(first.variables)
+    data, knowledge = first.data, Knowledge.build(first.variables)
     again = infer(data, knowledge, "licence", 3, mechanism="mlp", steps=30, restarts=4)
-    for other in (again, restore(data, knowledge, "licence", first._state())):
+    for other in (again, restore(data, knowledge, "licence", first.state())):
         assert other.diagnostics == first.diagnostics
         pd.testing.assert_frame_equal(other.edge_probabilities(), first.edge_probabilities())
         pd.testing.assert_frame_equal(other.predict({"A": 1}), first.predict({"A": 1}))

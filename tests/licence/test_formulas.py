@@ -10,7 +10,9 @@ import torch
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from mfcd import Fidelity
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.kinds import Domain
+from mfcd.core.scaling import Scaling
 from mfcd.posterior import Knowledge
 from mfcd.posterior.licence import independence, likelihood
 from mfcd.posterior.licence.chain import Chain, Prior
@@ -19,7 +21,6 @@ from mfcd.posterior.licence.mechanisms import MLP, Linear
 from mfcd.posterior.licence.model import Model
 from mfcd.posterior.licence.noise import Noise
 from mfcd.posterior.licence.options import Options
-from mfcd.scaling import Scaling
 
 NAMES = ("A", "B", "C")
 
@@ -134,7 +135,8 @@ def dataset(values, hard=None):
     none = np.zeros(values.shape, bool)
     zeros = np.zeros(len(values), int)
     hard = none if hard is None else hard
-    return Dataset(NAMES, (Fidelity("real"),), values, hard, none, zeros, zeros, none[0])
+    real, domains = (Fidelity("real"),), (Domain(),) * len(NAMES)
+    return Dataset(NAMES, real, values, hard, none, zeros, zeros, none[0], domains)
 
 
 def scored(mechanisms, theta, edges, data, reading):

@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import mfcd
-from mfcd.errors import MfcdWarning
+from mfcd.core.errors import MfcdWarning
 from mfcd.posterior.collapsed.checks import convergence
 from mfcd.posterior.collapsed.explore import Draws
 

@@ -7,7 +7,7 @@ import pytest
 import mfcd
 from mfcd.simulate import expected_shd
 
-pytestmark = pytest.mark.filterwarnings("error::mfcd.errors.MfcdWarning")
+pytestmark = pytest.mark.filterwarnings("error::mfcd.core.errors.MfcdWarning")
 
 CHAIN = {"AB": 1.0, "BC": -1.2, "CD": 0.9, "DE": 1.3}
 
@@ -69,7 +69,7 @@ def test_an_edge_that_only_the_simulator_has_is_not_claimed(linear, random):
 def test_a_reversed_simulator_is_dropped(linear, colliders, random):
     simulator = linear({}, 6)
     simulator.weights = colliders.weights.T
-    with pytest.warns(mfcd.errors.MfcdWarning, match="'cheap' follows another graph"):
+    with pytest.warns(mfcd.core.errors.MfcdWarning, match="'cheap' follows another graph"):
         posterior = fit(colliders.rows(300, random), experiments(simulator, 30, random))
     assert not posterior.fidelities().loc["cheap", "trusted"]
     assert error(posterior, colliders) < 1

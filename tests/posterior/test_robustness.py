@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import mfcd
-from mfcd.errors import MfcdWarning
+from mfcd.core.errors import MfcdWarning
 from mfcd.simulate import expected_shd
 
-pytestmark = pytest.mark.filterwarnings("error::mfcd.errors.MfcdWarning")
+pytestmark = pytest.mark.filterwarnings("error::mfcd.core.errors.MfcdWarning")
 
 
 def error(posterior, system):

@@ -7,8 +7,9 @@ import pytest
 
 from mfcd import Fidelity, Study
 from mfcd.cli import main
-from mfcd.dataset import Dataset
-from mfcd.fidelity import DEFAULT_FIDELITIES
+from mfcd.core.dataset import Dataset
+from mfcd.core.fidelity import DEFAULT_FIDELITIES
+from mfcd.core.kinds import Domain
 from mfcd.posterior.base import Diagnostics, Posterior
 
 
@@ -18,7 +19,8 @@ class ListedGraphs(Posterior):
     def __init__(self, names, graphs):
         none, rows = np.zeros((0, len(names)), bool), np.zeros(0, int)
         log = np.zeros(len(names), bool)
-        data = Dataset(tuple(names), DEFAULT_FIDELITIES, 1.0 * none, none, none, rows, rows, log)
+        cells, domains = (1.0 * none, none, none), (Domain(),) * len(names)
+        data = Dataset(tuple(names), DEFAULT_FIDELITIES, *cells, rows, rows, log, domains)
         edges = [
             (draw, names.index(cause), names.index(effect))
             for draw, graph in enumerate(graphs)
@@ -27,7 +29,7 @@ class ListedGraphs(Posterior):
         diagnostics = Diagnostics({"draws": len(graphs)}, ())
         super().__init__(data, None, np.array(edges, int).reshape(-1, 3), diagnostics)
 
-    _particles = _state = None
+    planning_particles = state = None
 
 
 @pytest.fixture(scope="session")

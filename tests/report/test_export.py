@@ -55,10 +55,10 @@ def test_the_data_come_back_whole(suffix, run, study_path, tmp_path):
     run("export", study_path, "--format", "data", "-o", path)
     again = mfcd.fit(path, study._layout.fidelities)
     assert again.variables == study.posterior.variables
-    assert len(again._data.values) == 201 and again._data.hard.sum() == 1
+    assert len(again.data.values) == 201 and again._data.hard.sum() == 1
     for field in ("values", "hard", "level"):
-        stored = getattr(study.posterior._data, field)
-        np.testing.assert_allclose(getattr(again._data, field), stored, rtol=1e-14)
+        stored = getattr(study.posterior.data, field)
+        np.testing.assert_allclose(getattr(again.data, field), stored, rtol=1e-14)
 
 
 def test_failed_and_pending_experiments_are_exported_too(run, study_path, tmp_path):

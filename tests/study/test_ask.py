@@ -89,7 +89,7 @@ def test_it_says_when_every_pair_is_settled_whatever_the_strategy(pairs):
 def test_history_falls_and_telling_does_not_fit(pairs, monkeypatch):
     study = pairs.study(bounds={"A": (2, 3)})
     plan = study.ask()
-    before = study.posterior._state()
+    before = study.posterior.state()
     warm = []
     infer = fits.infer
     monkeypatch.setattr(fits, "infer", lambda *given: warm.append(given[4]) or infer(*given))

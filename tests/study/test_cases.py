@@ -135,7 +135,7 @@ def test_one_experiment_ran_differently_and_another_failed(asked, pairs):
     study.tell(results)
 
     study = mfcd.load(study.path)
-    data = study.posterior._data
+    data = study.posterior.data
     assert (len(data.values), data.values[-1, 0], data.level[-1]) == (201, 1.7, 0)
     assert data.hard[-1].tolist() == [True, False, False, False]
     assert study.spent == 2 + 8
@@ -172,7 +172,7 @@ def test_without_a_driver_it_runs_and_cuda_says_what_is_missing(pairs):
 def test_the_summary_of_three_graphs_that_form_a_cycle_is_acyclic(monkeypatch):
     monkeypatch.setattr(Posterior, "__abstractmethods__", frozenset())
     edges = [(graph, (graph + i) % 3, (graph + i + 1) % 3) for graph in range(3) for i in (0, 1)]
-    data = mfcd.fit(base()[list("ABC")])._data
+    data = mfcd.fit(base()[list("ABC")]).data
     posterior = Posterior(data, None, np.array(edges), Diagnostics({"draws": 3}, ()))
     assert posterior.edge_probabilities().at["C", "A"] == pytest.approx(2 / 3)
     assert nx.is_directed_acyclic_graph(posterior.graph())

@@ -191,7 +191,7 @@ def test_the_stored_data_fit_as_they_are(pairs):
     study = mfcd.Study(pairs.sample(100).assign(day="first"), pairs.fidelities, batch="day")
     study.tell(pairs.sample(30, A=2.0).assign(day="second", fidelity="screen"))
     study.tell(pairs.sample(30).assign(intervention="C (soft)"))
-    ours, theirs = study.posterior._data, mfcd.fit(study.data, pairs.fidelities, batch="day")._data
+    ours, theirs = study.posterior.data, mfcd.fit(study.data, pairs.fidelities, batch="day").data
     assert np.bincount(ours.batch).tolist() == [100, 30, 30]
     for name in ("values", "hard", "soft", "level", "batch"):
         assert np.array_equal(getattr(ours, name), getattr(theirs, name))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
 from mfcd.posterior.collapsed import misfit
 from mfcd.posterior.collapsed.columns import is_constant, typical_cells
 from mfcd.posterior.collapsed.explore import Draws

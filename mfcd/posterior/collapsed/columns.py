@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from mfcd.dataset import Dataset
-from mfcd.errors import InputError
-from mfcd.scaling import Scaling
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError
+from mfcd.core.scaling import Scaling
 
 ENOUGH_ROWS = 10  # to estimate a scale
 # A variable with less than this share of its variance unexplained is a function of the others, to

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mfcd._native import sampler
+from mfcd.core.threads import thread_count
 from mfcd.posterior.collapsed.model import Graph, Model, graph_of
 from mfcd.profiling import stage
-from mfcd.threads import thread_count
 
 NETWORK_ROUNDS = 4
 STUCK = 20.0  # nats below the best, where a chain has no mass to speak of

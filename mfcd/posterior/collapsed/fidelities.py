@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mfcd.fidelity import declared_noise
+from mfcd.core.fidelity import declared_noise
+from mfcd.core.threads import thread_count
 from mfcd.posterior.collapsed.columns import typical_cells
 from mfcd.posterior.collapsed.explore import Draws, Explorer
 from mfcd.posterior.collapsed.model import Cascade, Graph, Model
 from mfcd.posterior.collapsed.samples import Samples
-from mfcd.threads import thread_count
 
 # The values tried, on the scale of standardised variables. The first of each says that the fidelity
 # is faithful in that respect, and any other must beat it by FAITHFUL nats.

@@ -3,8 +3,8 @@
 import warnings
 from numbers import Integral, Real
 
-from mfcd.dataset import Dataset
-from mfcd.errors import InputError, MfcdWarning, position
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.posterior.base import State
 from mfcd.posterior.collapsed.explore import Explorer
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior

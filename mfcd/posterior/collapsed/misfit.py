@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv, chdtri, ndtri
 
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
 from mfcd.posterior.collapsed.model import Graph, Model
 
 FALSE_ALARM = 1e-4  # the chance of each kind of sign, in data that fit the model

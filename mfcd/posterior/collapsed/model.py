@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mfcd._native import sampler
+from mfcd.core.threads import thread_count
 from mfcd.posterior.collapsed.samples import Samples
-from mfcd.threads import thread_count
 
 Graph = list[list[int]]  # each variable's parents, sorted
 Network = tuple[int, list[int], np.ndarray]  # child, parents, units

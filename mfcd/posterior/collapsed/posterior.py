@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.scaling import Scaling
+from mfcd.core.threads import thread_count
 from mfcd.posterior.base import About, Diagnostics, Posterior, State
 from mfcd.posterior.collapsed import fidelities
 from mfcd.posterior.collapsed.model import Cascade, Graph, Model, Network, graph_of
 from mfcd.posterior.collapsed.samples import Samples
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.profiling import stage
-from mfcd.scaling import Scaling
-from mfcd.threads import thread_count
 
 if TYPE_CHECKING:
     from mfcd.kernels import Particles
@@ -40,7 +40,8 @@ class CollapsedPosterior(Posterior):
         self._trust = trusted
         self._best = best
 
-    def _trusted(self) -> np.ndarray:
+    @property
+    def trusted(self) -> np.ndarray:
         return self._trust
 
     def fidelities(self) -> pd.DataFrame:
@@ -66,7 +67,9 @@ class CollapsedPosterior(Posterior):
             departed_edges=np.where(known, departed, np.nan),
         )
 
-    def _particles(self, count: int, about: About, seed: int, all_levels: bool) -> Particles:
+    def planning_particles(
+        self, count: int, about: About, seed: int, all_levels: bool
+    ) -> Particles:
         from mfcd.kernels import Particles
 
         cascade = self._model.cascade
@@ -85,7 +88,7 @@ class CollapsedPosterior(Posterior):
         unmeasured = np.isinf(fidelities.declared(self._model.samples))
         return Particles._basis(
             **arrays,
-            scaling=self._scaling,
+            scaling=self.scaling,
             reading_std=np.where(unmeasured, np.inf, cascade.reading_std) if all_levels else None,
             weights=weights,
             group_size=max(group_size, 1),
@@ -109,14 +112,14 @@ class CollapsedPosterior(Posterior):
         edges[:, 0] = np.repeat(np.arange(len(draws)), sizes)
         return edges
 
-    def _state(self) -> State:
+    def state(self) -> State:
         model = self._model
         best = [(0, cause, effect) for effect, causes in enumerate(self._best) for cause in causes]
         shapes = [(child, *units.shape) for child, _, units in model.networks]
         return {
             **vars(model.cascade),
-            "knots": self._scaling.knots,
-            "images": self._scaling.images,
+            "knots": self.scaling.knots,
+            "images": self.scaling.images,
             "rows": model.samples.rows,
             "bias": model.samples.bias,
             "log_odds": model.log_odds,

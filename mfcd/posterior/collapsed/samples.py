@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from mfcd._native import sampler
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.scaling import Scaling
 from mfcd.posterior.collapsed.columns import is_constant, typical_cells
-from mfcd.scaling import Scaling
 
 HARD, SOFT, MISSING = 1, 2, 4  # the sampler's cell flags
 JITTER = 1e-3  # the spread given to a variable that has none, so that it has a density

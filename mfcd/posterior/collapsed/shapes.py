@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from mfcd.core.scaling import Scaling
+from mfcd.core.threads import thread_count
 from mfcd.posterior.collapsed import columns, fidelities, johnson
 from mfcd.posterior.collapsed.model import Graph, Model
 from mfcd.posterior.collapsed.samples import Samples
-from mfcd.scaling import Scaling
-from mfcd.threads import thread_count
 
 FEWEST_CELLS = 50
 MOST_TOGGLED = 40  # with more candidates than this, it is all or none

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.threads import thread_count
 from mfcd.posterior.base import Diagnostics, State
 from mfcd.posterior.collapsed import checks, columns, fidelities, misfit, outliers, prior, shapes
 from mfcd.posterior.collapsed.explore import Draws, Explorer
@@ -12,7 +13,6 @@ from mfcd.posterior.collapsed.model import Graph, Model, graph_of
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior, networks_from
 from mfcd.posterior.collapsed.samples import Samples
 from mfcd.posterior.knowledge import Knowledge
-from mfcd.threads import thread_count
 
 # Nats by which a nonlinear basis must improve some family before the slower search is run.
 CURVED = 8.0

@@ -7,8 +7,9 @@ from dataclasses import asdict, replace
 import numpy as np
 import torch
 
-from mfcd.dataset import Dataset
-from mfcd.errors import InputError, MfcdWarning
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.core.scaling import Scaling
 from mfcd.posterior.base import State
 from mfcd.posterior.collapsed.columns import standardising
 from mfcd.posterior.knowledge import Knowledge
@@ -20,7 +21,6 @@ from mfcd.posterior.licence.posterior import LicencePosterior, draw_graphs
 from mfcd.posterior.licence.start import first_guess
 from mfcd.posterior.licence.training import score, train
 from mfcd.profiling import stage
-from mfcd.scaling import Scaling
 
 RANDOM_START_STEPS = 5  # times the mechanism's own
 WARM_SHARE = 0.25  # of a cold fit's steps

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mfcd.dataset import Dataset
-from mfcd.errors import InputError
-from mfcd.fidelity import declared_noise
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError
+from mfcd.core.fidelity import declared_noise
+from mfcd.core.scaling import Scaling
 from mfcd.posterior.collapsed.checks import inert_variables
 from mfcd.posterior.collapsed.columns import refuse_redundant
 from mfcd.posterior.knowledge import Knowledge
-from mfcd.scaling import Scaling
 
 MOST_VARIABLES = 200  # the start takes time d⁴ and memory d³
 FEWEST_ROWS = 5

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.scaling import Scaling
 from mfcd.posterior.licence.mechanisms import Linear, Mechanisms, Parts
 from mfcd.posterior.licence.noise import Noise
-from mfcd.scaling import Scaling
 
 # A blank cell is a reading of the mean with this error, in standard deviations: next to no reading.
 BLANK_STD = 10.0

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mfcd.dataset import Dataset
-from mfcd.fidelity import declared_noise
+from mfcd.core.dataset import Dataset
+from mfcd.core.fidelity import declared_noise
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.posterior.licence import independence
 from mfcd.posterior.licence.chain import Chain, Prior

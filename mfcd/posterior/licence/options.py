@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 
 
 @dataclass(frozen=True)

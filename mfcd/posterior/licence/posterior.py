@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.scaling import Scaling
 from mfcd.kernels import Particles
 from mfcd.posterior.base import About, Diagnostics, Posterior, State
 from mfcd.posterior.licence import inputs
 from mfcd.posterior.licence.chain import Chain, Prior
 from mfcd.posterior.licence.model import Model
 from mfcd.posterior.licence.noise import Noise
-from mfcd.scaling import Scaling
 
 DRAWS = 1000  # graphs behind the edge probabilities
 MOST_REPAIRED = 0.5  # beyond this share, the repair shapes the result more than the fit does
@@ -53,10 +53,12 @@ class LicencePosterior(Posterior):
         edges = state["edges"].astype(np.intp)
         super().__init__(data, scaling, edges, Diagnostics(figures, tuple(notes)))
 
-    def _state(self) -> State:
+    def state(self) -> State:
         return dict(self._saved)
 
-    def _particles(self, count: int, about: About, seed: int, all_levels: bool) -> Particles:
+    def planning_particles(
+        self, count: int, about: About, seed: int, all_levels: bool
+    ) -> Particles:
         model, noise = self._model, Noise(seed, purpose=6)
         levels = list(range(model.levels)) if all_levels else [model.levels - 1]
         size = GROUP_SIZE if about == "graph" or len(levels) > 1 else 1
@@ -77,8 +79,8 @@ class LicencePosterior(Posterior):
             model.mechanisms.particles(model.mechanisms.split(phi[:, m]), graphs[:, m], weights)
             for m in levels
         ]
-        reading_std = inputs.reading_std(self._data, self._scaling)[levels] if all_levels else None
-        return Particles._stack(stack, self._scaling, reading_std, size)
+        reading_std = inputs.reading_std(self.data, self.scaling)[levels] if all_levels else None
+        return Particles._stack(stack, self.scaling, reading_std, size)
 
     def _groups(
         self, restart: int, groups: int, size: int, about: About, noise: Noise

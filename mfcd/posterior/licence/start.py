@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mfcd.dataset import Dataset
+from mfcd.core.dataset import Dataset
+from mfcd.core.scaling import Scaling
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.posterior.licence.likelihood import context_of
 from mfcd.posterior.licence.model import Model
 from mfcd.posterior.licence.noise import Noise
-from mfcd.scaling import Scaling
 
 RIDGE = 1e-4  # on the Gram matrices' diagonals: keeps them invertible with fewer rows than columns
 # Logits of a parent, of any other earlier variable (left to the ELBO), and of a later variable.

@@ -10,9 +10,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from mfcd.core.errors import InputError, position
+from mfcd.core.fidelity import Fidelity
 from mfcd.design import STRATEGIES
-from mfcd.errors import InputError, position
-from mfcd.fidelity import Fidelity
 from mfcd.options import read_toml
 from mfcd.posterior import METHODS
 from mfcd.simulate.checks import not_negative, whole

@@ -11,11 +11,11 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, cast
 
-from mfcd.errors import InputError, MfcdWarning
+from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.core.threads import thread_count
 from mfcd.simulate import loop
 from mfcd.simulate.scoring import score_empty_graph
 from mfcd.simulate.sweep.spec import Run
-from mfcd.threads import thread_count
 
 CONNECT_SECONDS = 30  # a scheduler may have been started just before
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mfcd.fidelity import Fidelity
+from mfcd.core.fidelity import Fidelity
+from mfcd.core.kinds import Domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class Dataset:
     level: np.ndarray  # (n,) int, an index into `fidelities`
     batch: np.ndarray  # (n,) int, from 0; all 0 without batch labels
     log: np.ndarray  # (d,) bool; model the logarithm of this (positive) variable
+    domains: tuple[Domain, ...]
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The samples that `rows` (indices or a mask) selects."""

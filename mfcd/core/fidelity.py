@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 
-from mfcd.errors import InputError, position
+from mfcd.core.errors import InputError, position
 
 
 @dataclass(frozen=True)

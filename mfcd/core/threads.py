@@ -2,7 +2,7 @@
 
 import os
 
-from mfcd.errors import InputError
+from mfcd.core.errors import InputError
 
 
 def thread_count() -> int:
