@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -11,6 +11,7 @@ from typing import Any
 import networkx as nx
 
 from mfcd.core.errors import InputError, unknown
+from mfcd.core.graphs import closure, find_cycle, ordered_nodes
 
 Node = Any  # whatever the user's graph holds
 Nodes = frozenset[Node]
@@ -28,11 +29,10 @@ class Diagram:
     def from_graph(graph: nx.DiGraph, confounded: Iterable[Collection[Node]] = ()) -> Diagram:
         if not isinstance(graph, nx.DiGraph):
             raise InputError(f"graph must be a networkx.DiGraph, not {type(graph).__name__}")
-        if not nx.is_directed_acyclic_graph(graph):
-            cycle = [str(edge[0]) for edge in nx.find_cycle(graph)]
-            raise InputError(f"the graph has a cycle: {' → '.join([*cycle, cycle[0]])}")
+        if cycle := find_cycle(graph.edges()):
+            raise InputError(f"the graph has a cycle: {cycle}")
         # The order must not depend on how the graph was put together.
-        order = list(nx.lexicographical_topological_sort(graph, key=str))
+        order = ordered_nodes(graph, sorted(graph, key=str))
         diagram = Diagram(
             {node: frozenset(graph.predecessors(node)) for node in order},
             dict.fromkeys(order, frozenset()),
@@ -60,11 +60,11 @@ class Diagram:
 
     def ancestors(self, nodes: Iterable[Node], within: Collection[Node]) -> Nodes:
         """`nodes`, and all that lead to them along paths that stay `within`."""
-        return reach(nodes, self.parents.__getitem__, within)
+        return closure(nodes, self.parents.__getitem__, within)
 
     def district(self, node: Node, within: Collection[Node]) -> Nodes:
         """`node`, and all that a chain of hidden causes joins to it `within`."""
-        return reach([node], self.spouses.__getitem__, within)
+        return closure([node], self.spouses.__getitem__, within)
 
     def with_parents(self, nodes: Nodes) -> Nodes:
         return nodes.union(*(self.parents[node] for node in nodes))
@@ -88,17 +88,3 @@ class Diagram:
                 spouses[second] |= {first}
         parents = {node: self.with_parents(behind[node]) - hidden - {node} for node in order}
         return Diagram(parents, spouses)
-
-
-def reach(
-    start: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]], within: Collection[Node]
-) -> Nodes:
-    """`start`, closed under those of its `neighbours` that lie `within`."""
-    found = set(start)
-    frontier = list(found)
-    while frontier:
-        for node in neighbours(frontier.pop()):
-            if node not in found and node in within:
-                found.add(node)
-                frontier.append(node)
-    return frozenset(found)

@@ -14,6 +14,7 @@ from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Names, Problem
 from mfcd.core.errors import InputError, position
 from mfcd.core.fidelity import declared_noise
+from mfcd.core.graphs import ordered_nodes, reached
 
 if TYPE_CHECKING:
     from mfcd.posterior.base import Posterior
@@ -46,7 +47,7 @@ class Discovery:
         self._influence = {
             name: posterior.ancestor_probability(name, problem.target) for name in problem.levers
         }
-        self._particles = posterior.particles(_PARTICLES, seed)
+        self._simulate = posterior.simulator(_PARTICLES, seed)
         untouched = self._outcomes(np.full((1, len(self._variables)), np.nan), _MANY)
         self._spread = float(untouched.std())
 
@@ -70,8 +71,9 @@ class Discovery:
         """The sampled graphs with their probabilities, merged where the target's causes agree."""
         graphs = self._posterior.sample_graphs(_GRAPHS, self._seed)
         causes = np.tile(np.arange(len(self._variables)) == self._target, (_GRAPHS, 1))
-        while (grown := (graphs & causes[:, None]).any(axis=2) & ~causes).any():
-            causes |= grown
+        draw, cause, effect = graphs.nonzero()
+        first = draw * len(self._variables)
+        causes |= reached(first + effect, first + cause, causes)  # against the arrows
         distinct, counts = np.unique(graphs & causes[:, None], axis=0, return_counts=True)
         return {
             Diagram.from_graph(
@@ -87,7 +89,7 @@ class Discovery:
         it further than it may itself be set. Setting an effect hides its causes, so one search
         takes effects first and the other takes causes first.
         """
-        order = nx.lexicographical_topological_sort(self._posterior.graph())
+        order = ordered_nodes(self._posterior.graph(), sorted(self._variables))
         names = [name for name in order if self._influence.get(name, 0) > 0]
         designs = np.array([self._descend(each) for each in ([], names[::-1], names)])
         loss = self._problem.sign * self._outcomes(designs, _MANY).mean(axis=2)
@@ -146,7 +148,7 @@ class Discovery:
         step = max(_CHUNK // (_PARTICLES * samples * len(self._variables)), 1)
         outcomes = np.concatenate(
             [
-                self._particles._simulate(chunk, samples, self._seed)[..., self._target].copy()
+                self._simulate(chunk, samples, self._seed)[..., self._target].copy()
                 for chunk in np.split(designs, range(step, len(designs), step))
             ]
         )

@@ -5,9 +5,10 @@ from itertools import islice
 
 import networkx as nx
 
-from mfcd.cbo.diagram import Diagram, Node, Nodes, reach
+from mfcd.cbo.diagram import Diagram, Node, Nodes
 from mfcd.cbo.problem import whole
 from mfcd.core.errors import InputError, position
+from mfcd.core.graphs import closure
 
 KINDS = ("pomis", "mis")
 MAX_SETS = 10_000  # their number can double with each variable
@@ -113,5 +114,5 @@ def _territory(diagram: Diagram, target: Node, cut: Nodes) -> tuple[Nodes, Nodes
     """With `cut` set: the causes of the target that are best left alone, since they carry news of
     its hidden causes, and their border."""
     free = diagram.ancestors([target], diagram.parents.keys() - cut)
-    territory = reach([target], lambda node: diagram.spouses[node] | diagram.children[node], free)
+    territory = closure([target], lambda node: diagram.spouses[node] | diagram.children[node], free)
     return territory, diagram.with_parents(territory) - territory

@@ -30,11 +30,11 @@ def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
     has no joint form, so a batch goes down the ranking of the variables."""
     if not _offered(basket, real).any():
         return
-    particles = problem.posterior.particles(AIT_PARTICLES, problem.seed)
+    simulate = problem.posterior.simulator(AIT_PARTICLES, problem.seed)
     d = len(problem.posterior.variables)
 
     def variance_ratio(settings: np.ndarray) -> np.ndarray:
-        outcomes = particles._simulate(settings, samples=AIT_OUTCOMES, seed=problem.seed)
+        outcomes = simulate(settings, AIT_OUTCOMES, problem.seed)
         outcomes = problem.posterior.scaling.to_model(outcomes)  # (C, P, S, d)
         return outcomes.mean(2).var(1).sum(1) / outcomes.var(2).mean(1).sum(1).clip(1e-300)
 

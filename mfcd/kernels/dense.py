@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mfcd.core.errors import InputError
+from mfcd.core.graphs import depth_orders
 from mfcd.kernels import checks, layout
 
 _TYPICAL = 8  # particles that decide where the model scale is centred
@@ -126,5 +127,5 @@ def _edges(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The particle, effect and cause of each edge, sorted in that order. Refuses cycles."""
     count, d, _ = matrices.shape
     particle, effect, cause = np.nonzero(matrices.transpose(0, 2, 1))
-    layout.topological_order(particle * d + cause, particle * d + effect, (count, d))
+    depth_orders(particle * d + cause, particle * d + effect, (count, d))
     return particle, effect, cause

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-import networkx as nx
 import numpy as np
 
 from mfcd.core.errors import InputError
+from mfcd.core.graphs import depth_orders
 from mfcd.kernels import checks, noise
 
 SMOOTH, RELU = 0, 1
@@ -162,7 +162,7 @@ def assemble(
     reading_std = checks.array("reading_std", reading_std, (levels, d), finite=False)
     checks.require("reading_std", reading_std, reading_std >= 0, "must be zero or more")
     index, parents = np.array(index, np.int32, order="C"), parents.astype(np.int32)
-    order = topological_order(*edges(families, parents, index), index.shape)
+    order = depth_orders(*edges(families, parents, index), index.shape)
     reading_std = np.array(reading_std, np.float32, order="C")
     weights = _normalised(weights, count)
     return Layout(families, parents, numbers, index, order, weights, reading_std, int(group_size))
@@ -176,29 +176,6 @@ def edges(
     effect = np.repeat(np.arange(index.size), counts)
     cause = parents[runs(families["parents"][index.ravel()], counts)]
     return effect - effect % index.shape[-1] + cause, effect
-
-
-def topological_order(cause: np.ndarray, effect: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Every graph's variables by depth, found by peeling the roots off all graphs at once."""
-    depth = np.zeros(np.prod(shape), np.int32)
-    for layer in range(1, shape[-1] + 2):
-        if not len(effect):
-            break
-        depth[effect] = layer
-        waiting = depth[cause] == layer
-        if waiting.all():
-            raise _cycle(cause, effect, shape)
-        cause, effect = cause[waiting], effect[waiting]
-    return np.argsort(depth.reshape(shape), axis=-1, kind="stable").astype(np.int32)
-
-
-def _cycle(cause: np.ndarray, effect: np.ndarray, shape: tuple[int, ...]) -> InputError:
-    count, d = shape[-2:]
-    graph = effect[0] // d
-    own = effect // d == graph
-    cycle = nx.find_cycle(nx.DiGraph(zip(cause[own] % d, effect[own] % d, strict=True)))
-    path = " → ".join(str(edge[0]) for edge in [*cycle, cycle[0]])
-    return InputError(f"graphs must be acyclic, but particle {graph % count} has the cycle {path}")
 
 
 def _normalised(weights: np.ndarray | None, count: int) -> np.ndarray:

@@ -15,6 +15,7 @@ import pandas as pd
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, position
 from mfcd.core.fidelity import declared_noise
+from mfcd.core.graphs import reached, without_cycle
 from mfcd.core.scaling import Scaling
 
 if TYPE_CHECKING:
@@ -103,18 +104,16 @@ class Posterior(ABC):
         are taken from the most probable down, and one that would close a cycle is turned round, or
         left out if no sampled graph has it that way.
         """
-        p = self.edge_probabilities().to_numpy()
-        graph = nx.DiGraph()
-        graph.add_nodes_from(self.variables)
+        p, names = self.edge_probabilities().to_numpy(), self.variables
+        graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
         pairs = [
             (i, j) if p[i, j] >= p[j, i] else (j, i) for i, j in np.argwhere(np.triu(p + p.T > 0.5))
         ]
-        for i, j in sorted(pairs, key=lambda pair: -p[pair]):
-            if nx.has_path(graph, self.variables[j], self.variables[i]):
-                i, j = j, i
-            if p[i, j] > 0:
-                graph.add_edge(self.variables[i], self.variables[j], probability=float(p[i, j]))
-        return graph
+        for pair in sorted(pairs, key=lambda pair: -p[pair]):
+            edge = without_cycle(graph, *pair)
+            if p[edge] > 0:
+                graph.add_edge(*edge, probability=float(p[edge]))
+        return nx.relabel_nodes(graph, dict(enumerate(names)))
 
     def particles(self, count: int, seed: int = 0) -> Particles:
         """`count` models of the real system, each a graph with mechanisms drawn for it."""
@@ -128,12 +127,9 @@ class Posterior(ABC):
         """The probability that a directed path leads from `cause` to `effect`."""
         start, end = (position("variable", name, self.variables) for name in (cause, effect))
         draw, source, target = self._edges.T
-        reached = np.zeros((self._draws, len(self.variables)), bool)
-        fresh = source == start
-        while fresh.any():
-            reached[draw[fresh], target[fresh]] = True
-            fresh = reached[draw, source] & ~reached[draw, target]
-        return float(reached[:, end].mean())
+        d = len(self.variables)
+        starts = np.tile(np.arange(d) == start, (self._draws, 1))
+        return float(reached(draw * d + source, draw * d + target, starts)[:, end].mean())
 
     def predict(
         self, intervention: Mapping[str, float] | None = None, level: float = 0.9, seed: int = 0

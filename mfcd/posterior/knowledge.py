@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 
-import networkx as nx
 import numpy as np
 
 from mfcd.core.errors import InputError, position
+from mfcd.core.graphs import find_cycle
 
 Edge = tuple[str, str]
 
@@ -44,10 +44,8 @@ class Knowledge:
             never[at] |= chance == 0
             probability[at] = chance if 0 < float(chance) < 1 else np.nan
 
-        graph = nx.DiGraph((variables[i], variables[j]) for i, j in np.argwhere(must))
-        if not nx.is_directed_acyclic_graph(graph):
-            cycle = [cause for cause, _ in nx.find_cycle(graph)]
-            raise InputError(f"the required edges form a cycle: {' → '.join([*cycle, cycle[0]])}")
+        if cycle := find_cycle((variables[i], variables[j]) for i, j in np.argwhere(must)):
+            raise InputError(f"the required edges form a cycle: {cycle}")
         for i, j in np.argwhere(must & never):
             raise InputError(
                 f"the edge {variables[i]} → {variables[j]} is required, but it is also forbidden "

@@ -17,6 +17,7 @@ from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from scipy.spatial import KDTree
 
+from mfcd.core.graphs import without_cycle
 from mfcd.report.layout import Edge, lay_out
 from mfcd.report.style import BLUE, INK, MUTED, PALE_BLUE, VERBATIM
 
@@ -53,8 +54,7 @@ class Drawing:
         self.strokes = list(dict.fromkeys(arrow.stroke for arrow in arrows))
         graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
         for arrow in arrows:
-            edge = arrow.cause, arrow.effect
-            graph.add_edge(*(edge[::-1] if nx.has_path(graph, *edge[::-1]) else edge))
+            graph.add_edge(*without_cycle(graph, arrow.cause, arrow.effect))
         self.boxes = np.array([_box(name) for name in self.names])
         arrivals = np.array([degree for _, degree in graph.in_degree])
         self.boxes[:, 1] = np.maximum(self.boxes[:, 1], 5 * arrivals + 4)  # room for the heads

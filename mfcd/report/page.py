@@ -19,6 +19,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from mfcd import __version__
+from mfcd.core.graphs import ordered_nodes
 from mfcd.report import plots
 from mfcd.report.export import edge_list, refuse_table_name
 from mfcd.report.figures import graph_svg, plot_svg
@@ -120,7 +121,7 @@ def _pictures(
 ) -> dict[str, Any]:
     """The graph and the heat map, and the numbers that the page's script reads off them."""
     drawing = plots.graph_drawing(graph, names, truth)
-    order = [name for name in plots.causal_order(graph) if name in names]
+    order = [name for name in ordered_nodes(graph, list(graph)) if name in names]
     p = posterior.edge_probabilities().round(2)
     shown = p.loc[names, names].to_numpy()
     side = plots.heat_map_side(len(names))

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from mfcd.core.errors import InputError, position
+from mfcd.core.graphs import ordered_nodes
 from mfcd.report.drawing import Arrow, Drawing, Stroke
 from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new
 from mfcd.study.uncertainty import SETTLED
@@ -62,7 +63,9 @@ def plot_probabilities(
 
     Causes come before their effects, unless `variables` gives another order.
     """
-    names = causal_order(posterior.graph()) if variables is None else _chosen(posterior, variables)
+    names = _chosen(posterior, variables)
+    if variables is None:
+        names = ordered_nodes(posterior.graph(), names)
     p = posterior.edge_probabilities().loc[names, names].to_numpy()
     side, d = heat_map_side(len(names)), len(names)
     ax = axes_or_new(ax, side + 2, side + 1)
@@ -128,12 +131,6 @@ def graph_drawing(graph: nx.DiGraph, names: list[str], truth: Truth | None) -> D
     # A subgraph's order varies between runs, and the layout would vary with it.
     arrows.sort(key=lambda arrow: (STROKES.index(arrow.stroke), arrow.cause, arrow.effect))
     return Drawing(names, arrows)
-
-
-def causal_order(graph: nx.DiGraph) -> list[str]:
-    """Causes before their effects, and otherwise in the table's order."""
-    index = {name: number for number, name in enumerate(graph)}
-    return list(nx.lexicographical_topological_sort(graph, key=index.get))
 
 
 def heat_map_side(variables: int) -> float:
