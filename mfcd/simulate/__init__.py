@@ -5,6 +5,7 @@ from mfcd.simulate.loop import run
 from mfcd.simulate.metrics import auprc, calibration, calibration_error, expected_shd, mae, rmse
 from mfcd.simulate.models import random_model
 from mfcd.simulate.oracles import paper_fidelities
+from mfcd.simulate.ordinary import ordinary_system
 
 __all__ = [
     "auprc",
@@ -13,6 +14,7 @@ __all__ = [
     "expected_shd",
     "load_network",
     "mae",
+    "ordinary_system",
     "paper_fidelities",
     "random_model",
     "rmse",

@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 
 from mfcd.core.errors import InputError, position
+from mfcd.core.graphs import topological_order
 from mfcd.simulate.checks import not_negative, positive, whole
 from mfcd.simulate.oracles import System
 from mfcd.tables.limits import MAX_VARIABLES
@@ -24,7 +25,7 @@ class AdditiveModel(System):
         super().__init__([f"X{index + 1}" for index in range(len(adjacency))], adjacency)
         self.noise_std = noise_std
         self._mechanisms = mechanisms
-        self._order = list(nx.topological_sort(nx.DiGraph(adjacency)))
+        self._order = topological_order(adjacency).tolist()
 
     def _draw(self, n: int, settings: dict[int, float], random: np.random.Generator) -> np.ndarray:
         values = self.noise_std * random.standard_normal((n, len(self.variables)))
@@ -51,15 +52,22 @@ def random_model(
     """
     position("graph", graph, list(GRAPHS))
     position("mechanism", mechanism, list(MECHANISMS))
-    if whole("nodes", nodes, 2) > MAX_VARIABLES:
-        raise InputError(f"nodes must be at most {MAX_VARIABLES}, not {nodes}")
     # The extra word keeps these draws apart from those of `sample` with the same seed.
     random = np.random.default_rng([whole("seed", seed, 0), 1])
-    ordered = GRAPHS[graph](nodes, not_negative("edges_per_variable", edges_per_variable), random)
-    shuffle = random.permutation(nodes)
-    adjacency = ordered[np.ix_(shuffle, shuffle)]
+    adjacency = random_graph("nodes", nodes, graph, edges_per_variable, random)
     mechanisms = [MECHANISMS[mechanism](parents, random) for parents in adjacency.sum(axis=0)]
     return AdditiveModel(adjacency, mechanisms, positive("noise_std", noise_std))
+
+
+def random_graph(
+    option: str, nodes: int, family: str, edges_per_variable: float, random: np.random.Generator
+) -> np.ndarray:
+    """An acyclic graph in shuffled order. `option` is what the user calls the number of nodes."""
+    if whole(option, nodes, 2) > MAX_VARIABLES:
+        raise InputError(f"{option} must be at most {MAX_VARIABLES}, not {nodes}")
+    ordered = GRAPHS[family](nodes, not_negative("edges_per_variable", edges_per_variable), random)
+    shuffle = random.permutation(nodes)
+    return ordered[np.ix_(shuffle, shuffle)]
 
 
 def network_file(graph: str, folder: Path) -> Path:
