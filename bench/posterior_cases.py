@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 import mfcd
-from mfcd.simulate import paper_fidelities, random_model
+from mfcd.simulate import ordinary_system, paper_fidelities, random_model
+from mfcd.simulate.ordinary import KINDS
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+DATA = SHARED / "data"
 LABELS = ["intervention", "fidelity", "condition"]
 
 
@@ -21,6 +23,7 @@ class Case:
     truth: np.ndarray  # in the order of the table's variables
     options: dict = field(default_factory=dict)
     standardise: bool = True
+    hidden_causes: bool = False
 
     def __post_init__(self):
         if self.standardise:
@@ -35,6 +38,23 @@ class Case:
 def simulated(seed, nodes, mechanism="linear", noise_std=0.01, rows=1000):
     model = random_model(nodes, mechanism=mechanism, noise_std=noise_std, seed=seed)
     return Case(model.sample(rows, seed=seed), model.adjacency)
+
+
+def ordinary(seed, kind, screen=False, **options):
+    """1,000 observations in their own units, and perhaps 30 rows with each variable set."""
+    system = ordinary_system(kind, seed=seed, **options)
+    table = system.sample(1000, seed=seed)
+    if screen:
+        table = pd.concat(
+            [table.assign(intervention=""), system.screen(seed=seed)], ignore_index=True
+        )
+    return Case(table, system.adjacency, standardise=False, hidden_causes=kind.startswith("hidden"))
+
+
+def missing(seed):
+    case = ordinary(seed, "linear")
+    case.table = case.table.mask(np.random.default_rng([seed, 5]).random(case.table.shape) < 0.3)
+    return case
 
 
 def three_fidelities(seed):
@@ -79,11 +99,11 @@ def with_simulator(seed, kind):
     return Case(pd.concat(parts, ignore_index=True), truth, {"fidelities": fidelities})
 
 
-def known(folder, table, **options):
+def known(folder, table, standardise=True, **options):
     names = [name for name in table if name not in LABELS]
     graph = nx.from_pandas_edgelist(pd.read_csv(folder / "truth.csv"), create_using=nx.DiGraph)
     graph.add_nodes_from(names)
-    return Case(table, nx.to_numpy_array(graph, names, dtype=bool), options)
+    return Case(table, nx.to_numpy_array(graph, names, dtype=bool), options, standardise)
 
 
 def sachs(seed):
@@ -91,6 +111,16 @@ def sachs(seed):
     return known(
         DATA / "sachs", table.assign(**np.log(table.select_dtypes("number"))), batch="condition"
     )
+
+
+def sachs_observed(seed):
+    table = pd.read_csv(DATA / "sachs" / "data.csv").query("condition == 'cd3cd28'")
+    return known(DATA / "sachs", np.log(table.drop(columns=["intervention", "condition"])))
+
+
+def alarm(seed):
+    table = pd.read_csv(DATA / "alarm" / "data.csv.gz", dtype=str, keep_default_na=False)
+    return known(DATA / "alarm", table, standardise=False, kinds="categorical")
 
 
 def ecoli70(seed):
@@ -110,7 +140,14 @@ def dream(seed, network):
     return known(folder, pd.read_csv(folder / "sde_samples.csv").drop(columns="t_end"))
 
 
+OBSERVED = {kind: partial(ordinary, kind=kind) for kind in KINDS}
+OBSERVED["floor-passed-on"] = partial(ordinary, kind="floor", floor_passed_on=True)
+SCREENS = {f"{name}-screen": partial(case, screen=True) for name, case in OBSERVED.items()}
 CASES = {
+    **OBSERVED,
+    **SCREENS,
+    "clean-missing": missing,
+    "clean-dense": partial(ordinary, kind="linear", variables=50, edges_per_variable=10),
     "linear-20": partial(simulated, nodes=20),
     "mlp-20": partial(simulated, nodes=20, mechanism="mlp", noise_std=0.3),
     "three-fidelities": three_fidelities,
@@ -118,6 +155,8 @@ CASES = {
     "simulator-off": partial(with_simulator, kind="off"),
     "simulator-reversed": partial(with_simulator, kind="reversed"),
     "sachs": sachs,
+    "sachs-cd3cd28": sachs_observed,
+    "alarm": alarm,
     "ecoli70": ecoli70,
     "dream-ecoli1": partial(dream, network="Ecoli1"),
     "dream-yeast1": partial(dream, network="Yeast1"),
@@ -125,4 +164,16 @@ CASES = {
     "linear-500": partial(simulated, nodes=500),
     "linear-20-rows": partial(simulated, nodes=20, rows=10_000),
     "mlp-20-rows": partial(simulated, nodes=20, mechanism="mlp", noise_std=0.3, rows=10_000),
+}
+
+NINE = list(KINDS)[:9]  # those without hidden causes, reading noise or loops
+GROUPS = {
+    "kinds": list(OBSERVED),
+    "screens": list(SCREENS),
+    "nine": NINE,
+    "nine-screens": [f"{kind}-screen" for kind in NINE],
+    "clean": ["linear", "linear-screen", "clean-missing", "clean-dense"],
+    "fidelities": ["three-fidelities", "no-simulator", "simulator-off", "simulator-reversed"],
+    "published": ["sachs", "sachs-cd3cd28", "alarm", "ecoli70", "dream-ecoli1", "dream-yeast1"],
+    "speed": ["linear-100", "mlp-20"],
 }
