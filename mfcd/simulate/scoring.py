@@ -37,7 +37,7 @@ def score_predictions(
         rows = ask_oracle(oracle, TRUE_SAMPLES, {names[target]: value}, real, *stream, test + 1)
         observed[test] = rows[names].mean()
         observed[test, target] = np.nan
-    outcomes = posterior.particles(PARTICLES)._simulate(settings, samples=SAMPLES, seed=0)
+    outcomes = posterior.simulator(PARTICLES, 0)(settings, SAMPLES, 0)
     predicted = outcomes.mean(axis=(1, 2))
     return {"rmse": metrics.rmse(predicted, observed), "mae": metrics.mae(predicted, observed)}
 
