@@ -1,9 +1,12 @@
 """Multi-fidelity active causal discovery: which experiment to run next, and on which instrument."""
 
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
+
+from mfcd.core.moved import MOVED, Redirect
 
 if TYPE_CHECKING:
     from mfcd.core.errors import InputError, MfcdWarning
@@ -25,6 +28,9 @@ if find_spec("mfcd._native") is None:
         f"{__path__[0]} has no compiled module for this Python: "
         "run `pip install -e .` in the checkout"
     )
+
+# First, since an earlier release's files may lie on the extended path.
+sys.meta_path.insert(0, Redirect())
 
 __all__ = [
     "Fidelity",
@@ -55,6 +61,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if f"mfcd.{name}" in MOVED:
+        return import_module(f"mfcd.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'mfcd' has no attribute {name!r}")
     return getattr(import_module(f"mfcd.{_HOMES[name]}"), name)
