@@ -3,6 +3,8 @@
 from importlib import import_module
 from types import ModuleType
 
+import numpy as np
+
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import position
 from mfcd.posterior.base import Posterior, State
@@ -26,6 +28,11 @@ def infer(
 def restore(data: Dataset, knowledge: Knowledge, method: str, state: State) -> Posterior:
     """The posterior whose `state()` was `state`, given the data that it was fitted to."""
     return _module(method).restore(data, knowledge, state)
+
+
+def readable(method: str, state: State) -> bool:
+    """Whether the method can restore `state`, or start from it: whether it is of its `VERSION`."""
+    return np.ravel(state.get("version", 0)).tolist() == [_module(method).VERSION]
 
 
 def _module(method: str) -> ModuleType:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from mfcd.fitting import prior_knowledge
-from mfcd.posterior import Posterior, State, infer, restore
+from mfcd.posterior import Posterior, State, infer, readable, restore
 from mfcd.study.ledger import Ledger, fit_record
 from mfcd.study.store import Record, Store
 from mfcd.study.uncertainty import uncertainty
@@ -12,8 +12,6 @@ from mfcd.tables import Layout
 # A fit starts warm from the posterior behind the last plan, not from the last one looked at, so
 # that looking at a study between two results does not change what it suggests.
 _LATEST, _PLANNED = "latest", "planned"
-# What a posterior raises on a state that it does not understand. That costs a fit, and no more.
-_STALE = (LookupError, TypeError, ValueError, RuntimeError)
 
 
 class Fits:
@@ -27,7 +25,8 @@ class Fits:
             return self._held[1]
         if posterior := self._restore(ledger, store):
             return posterior
-        posterior = self._refit(ledger, store.cached(_PLANNED))
+        earlier = self._cached(_PLANNED, store)
+        posterior = self.fit(ledger, earlier.arrays if earlier else None)
         with suppress(OSError), store.writing():  # a read-only study can still be looked at
             self.keep(ledger, store)
         return posterior
@@ -54,21 +53,18 @@ class Fits:
         if revision not in ledger.history:
             store.append(fit_record(revision, ledger.spent, uncertainty(posterior)))
 
-    def _refit(self, ledger: Ledger, earlier: Record | None) -> Posterior:
-        # A state of these very data is one that has just failed to restore.
-        if earlier and earlier.body["revision"] != ledger.revision:
-            with suppress(*_STALE):  # a fault that is not the state's is raised again below
-                return self.fit(ledger, earlier.arrays)
-        return self.fit(ledger)
+    def _cached(self, name: str, store: Store) -> Record | None:
+        """The store passes over a damaged entry, and this over one of another model's making."""
+        cached = store.cached(name)
+        return cached if cached and readable(self._layout.options.method, cached.arrays) else None
 
     def _restore(self, ledger: Ledger, store: Store) -> Posterior | None:
         method = self._layout.options.method
         for name in (_PLANNED, _LATEST):
-            cached = store.cached(name)
+            cached = self._cached(name, store)
             if cached and cached.body["revision"] == ledger.revision:
                 data = self._layout.dataset(ledger.samples())
-                with suppress(*_STALE):
-                    posterior = restore(data, self._knowledge, method, cached.arrays)
-                    self._held = ledger.revision, posterior
-                    return posterior
+                posterior = restore(data, self._knowledge, method, cached.arrays)
+                self._held = ledger.revision, posterior
+                return posterior
         return None

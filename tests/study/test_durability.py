@@ -123,18 +123,12 @@ def test_a_foreign_or_damaged_cache_is_replaced(asked, monkeypatch, change):
     pd.testing.assert_frame_equal(refitted, study.posterior.edge_probabilities())
 
 
-STALE = {
-    "renamed": lambda arrays: {f"old_{name}": array for name, array in arrays.items()},
-    "reshaped": lambda arrays: {name: np.zeros((2, 2, 2)) for name in arrays},
-}
-
-
-@pytest.mark.parametrize("change", STALE)
 @pytest.mark.parametrize("new_rows", [0, 5])
-def test_a_stale_cached_state_costs_one_fit(asked, pairs, monkeypatch, change, new_rows):
+def test_a_cached_state_of_another_version_costs_one_fit(asked, pairs, monkeypatch, new_rows):
     study, _ = asked
     cached = study._store.cached("planned")
-    study._store.cache("planned", replace(cached, arrays=STALE[change](cached.arrays)))
+    other = {name: np.zeros((2, 2, 2)) for name in cached.arrays} | {"version": np.array(-1)}
+    study._store.cache("planned", replace(cached, arrays=other))
     study.tell(pairs.sample(new_rows))
     reopened = mfcd.load(study.path, strategy="random")
     cold = mfcd.fit(study.data, pairs.fidelities).edge_probabilities()
@@ -142,6 +136,12 @@ def test_a_stale_cached_state_costs_one_fit(asked, pairs, monkeypatch, change, n
     assert len(reopened.ask()) == 1
     monkeypatch.delattr(fits, "infer")
     assert len(mfcd.load(study.path, strategy="random").ask()) == 1
+
+
+def test_a_fault_in_restoring_a_readable_state_is_not_hidden(asked, monkeypatch):
+    monkeypatch.setattr(fits, "restore", lambda *_: {}["fault"])
+    with pytest.raises(KeyError, match="fault"):
+        _ = mfcd.load(asked[0].path).posterior
 
 
 def flip_a_measurement(path):

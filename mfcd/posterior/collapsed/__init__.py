@@ -3,4 +3,6 @@
 from mfcd.posterior.collapsed.inference import infer
 from mfcd.posterior.collapsed.posterior import restore
 
-__all__ = ["infer", "restore"]
+VERSION = 0  # of a fit's state, which holds it under "version" unless it is 0
+
+__all__ = ["VERSION", "infer", "restore"]

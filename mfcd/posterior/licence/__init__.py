@@ -3,4 +3,6 @@ Multi-Fidelity Experiments" (NeurIPS 2023). docs/licence.md lists where it depar
 
 from mfcd.posterior.licence.inference import infer, restore
 
-__all__ = ["infer", "restore"]
+VERSION = 0  # of a fit's state, which holds it under "version" unless it is 0
+
+__all__ = ["VERSION", "infer", "restore"]
