@@ -37,6 +37,8 @@ def fit(
 
     Further keywords:
         ignore: columns to leave out, such as notes.
+        kinds: {variable: "continuous", "binary", "ordinal", "categorical" or "count"}, or one word
+            for all. A list of labels, lowest first, declares an ordinal. Others are inferred.
         log: True, or a list of variables, to model logarithms. Results keep the table's units.
         soft: True, or a list of variables, whose interventions leave them their parents.
         controls: more labels that mean no intervention, such as "DMSO".

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import (
@@ -15,13 +15,15 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    StrictStr,
     ValidationError,
     field_validator,
     model_validator,
 )
 
-from mfcd.core.errors import InputError, unknown
+from mfcd.core.errors import InputError, position, unknown
 from mfcd.core.fidelity import DEFAULT_FIDELITIES, Fidelity
+from mfcd.core.kinds import KINDS, Kind
 
 LABELS = ("id", "intervention", "value", "fidelity", "cost", "information", "settles", "status")
 
@@ -33,6 +35,10 @@ def _plain(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _truth_as_number(value: object) -> object:
+    return float(value) if isinstance(value, bool | np.bool_) else value
+
+
 def _as_in_tables(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
@@ -42,6 +48,8 @@ Name = Annotated[str, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 Number = Annotated[float, Field(strict=True), BeforeValidator(_plain)]
 Positive = Annotated[Number, Field(gt=0)]
 Whole = Annotated[int, BeforeValidator(_plain)]
+Label = Annotated[StrictStr, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
+Dose = Annotated[Number | Label, BeforeValidator(_truth_as_number)]
 
 
 class _Section(BaseModel):
@@ -83,6 +91,7 @@ class FitOptions(_Section):
     variables: list[Name] | None = None
     ignore: list[Name] = []
     batch: Name | None = None
+    kinds: Kind | dict[Name, Kind | list[Name]] = {}  # a list: an ordinal's labels, lowest first
     log: bool | list[Name] = False
     soft: bool | list[Name] = False
     controls: list[Name] = []
@@ -103,6 +112,24 @@ class FitOptions(_Section):
             return [(*edge, p) if isinstance(edge, tuple) else edge for edge, p in given.items()]
         return given
 
+    @field_validator("kinds", mode="before")
+    @classmethod
+    def _known_kinds(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return KINDS[position("kind", given, KINDS)]
+        if not hasattr(given, "items"):  # a Series will do, such as `posterior.kinds`
+            raise InputError(
+                f"should be a kind, or map variables to their kinds, not {given!r:.80}"
+            )
+        for name, kind in given.items():
+            if not isinstance(kind, list | tuple):
+                position(f"kind of {name!r}:", kind, KINDS)
+            elif not 2 <= len({str(label).strip() for label in kind} - {""}) == len(kind):
+                raise InputError(f"{name!r} needs two or more different labels, not {kind!r:.80}")
+            elif not any(isinstance(label, str) for label in kind):
+                raise InputError(f"numbers need no list of their order; declare {name!r} ordinal")
+        return dict(given.items())
+
     @field_validator("columns")
     @classmethod
     def _known_labels(cls, given: dict[str, str]) -> dict[str, str]:
@@ -122,11 +149,14 @@ class FitOptions(_Section):
         return tuple(Fidelity(**dict(each)) for each in self.fidelities)
 
 
+Options = TypeVar("Options", bound=FitOptions)
+
+
 class StudyOptions(FitOptions):
     """Also which experiments can be run, what they cost and how to choose among them."""
 
     bounds: dict[Name, tuple[Number, Number]] | None = None
-    doses: dict[Name, Annotated[list[Number], Field(min_length=1)]] = {}
+    doses: dict[Name, Annotated[list[Dose], Field(min_length=1)]] = {}
     fixed: list[Name] = []
     costs: dict[Name, Positive | dict[Name, Positive]] = {}
     samples: Annotated[Whole, Field(ge=1, le=100_000)] = 1

@@ -103,11 +103,14 @@ def study_levers(study: Study, target: str) -> dict[str, Lever]:
     space, layout = study._space, study._layout
     levers = {
         layout.variables[at]: Lever(
-            float(low), float(high), None if doses is None else doses.tolist(), float(cost)
+            float(space.low[row]),
+            float(space.high[row]),
+            None if doses is None else doses.tolist(),
+            float(space.cost[row, -1]),
+            is_count=row in space.counts,
+            is_categorical=layout.kinds[at] == "categorical",
         )
-        for at, low, high, doses, cost in zip(
-            space.variables, space.low, space.high, space.doses, space.cost[:, -1], strict=True
-        )
+        for row, (at, doses) in enumerate(zip(space.variables, space.doses, strict=True))
         if layout.variables[at] != target and not layout.always_soft[at]
     }
     if not levers:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _GRAPHS = 200  # sampled to find the sets
 _PARTICLES = 64  # sampled to find their effects
 _FEW, _MANY = 4, 256  # outcomes simulated per particle
+_FEW_DISCRETE = 32  # shared noise cancels less well between outcomes that jump
 _CHUNK = 2**21  # simulated values held at once
 _LEVELS = 7  # values tried for each variable when the posterior's own optimum is sought
 _SWEEPS = 3
@@ -43,6 +44,10 @@ class Discovery:
                 raise InputError(
                     f"{name!r} is modelled by its logarithm: its range must be above 0"
                 )
+        self._discrete = {
+            name for name, at in self._index.items() if data.domains[at].kind != "continuous"
+        }
+        self._few = _FEW_DISCRETE if any(domain.levels for domain in data.domains) else _FEW
         self._real = data.take((data.level == len(data.fidelities) - 1) & ~data.soft.any(axis=1))
         self._influence = {
             name: posterior.ancestor_probability(name, problem.target) for name in problem.levers
@@ -107,7 +112,7 @@ class Discovery:
 
     def prior(self, names: Names) -> Prior | None:
         """The effect's mean and covariance over graphs and mechanisms."""
-        return Prior.tabulate(self._problem, names, self._effects, self._seed)
+        return Prior.tabulate(self._problem, names, self._effects, self._seed, self._discrete)
 
     def sample_std(self, names: Names) -> float:
         """How much one real reading of the target varies while `names` are set."""
@@ -120,19 +125,28 @@ class Discovery:
         current = np.full(len(self._variables), np.nan)
         for name in names * _SWEEPS:
             index = self._index[name]
-            levels = self._problem.from_unit((name,), np.linspace(0, 1, _LEVELS)[:, None])[:, 0]
-            designs = np.tile(current, (_LEVELS + 1, 1))
-            designs[:, index] = np.nan, *self._problem.levers[name].nearest(levels)
-            loss = self._problem.sign * self._outcomes(designs, _FEW).mean(axis=(1, 2))
+            values = self._stops(name)
+            designs = np.tile(current, (len(values) + 1, 1))
+            designs[:, index] = np.nan, *values
+            loss = self._problem.sign * self._outcomes(designs, self._few).mean(axis=(1, 2))
             loss[1:] += _WORTHWHILE * self._spread
             current = designs[loss.argmin()]
         return current
+
+    def _stops(self, name: str) -> np.ndarray:
+        """The values to try: every category, or a few across the range."""
+        lever = self._problem.levers[name]
+        if lever.is_categorical:
+            return np.array(lever.doses)
+        spread = self._problem.from_unit((name,), np.linspace(0, 1, _LEVELS)[:, None])[:, 0]
+        return lever.nearest(spread)
 
     def _effects(self, names: Names, settings: np.ndarray) -> np.ndarray:
         """(C, particles). All settings share their noise, so a few outcomes give the differences
         between them (exactly, if mechanisms are linear), and only one setting needs many."""
         middle = self._middle(names)
-        few = self._outcomes(np.vstack([middle, self._designs(names, settings)]), _FEW).mean(axis=2)
+        designs = np.vstack([middle, self._designs(names, settings)])
+        few = self._outcomes(designs, self._few).mean(axis=2)
         return few[1:] - few[0] + self._outcomes(middle, _MANY).mean(axis=2)
 
     def _middle(self, names: Names) -> np.ndarray:
@@ -140,7 +154,10 @@ class Discovery:
 
     def _designs(self, names: Names, settings: np.ndarray) -> np.ndarray:
         designs = np.full((len(settings), len(self._variables)), np.nan)
-        designs[:, [self._index[name] for name in names]] = settings
+        for name, values in zip(names, settings.T, strict=True):
+            if name in self._discrete:  # a model has no answer between two categories
+                values = self._problem.levers[name].nearest(values)
+            designs[:, self._index[name]] = values
         return designs
 
     def _outcomes(self, designs: np.ndarray, samples: int) -> np.ndarray:

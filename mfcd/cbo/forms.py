@@ -12,8 +12,8 @@ from mfcd.cbo.problem import Problem, Setting
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.options import LABELS, FitOptions
 from mfcd.study.duplicates import among
-from mfcd.study.results import _check_other_columns, load_results
-from mfcd.tables import Layout, Table, to_numbers, to_text
+from mfcd.study.results import check_other_columns, load_results
+from mfcd.tables import Layout, Table, to_text
 from mfcd.tables.cells import fold, place
 
 _STATUS = ("", "done", "failed", "cancelled")
@@ -31,7 +31,7 @@ class Forms:
             for role in (*LABELS, "predicted", "predicted_std")
         }
         columns = {role: self._labels[role] for role in LABELS}
-        self._layout = Layout(variables, FitOptions.check({"columns": columns}))
+        self._layout = Layout(variables, FitOptions.check({"columns": columns}), (), problem.labels)
 
     def plan(self, trials: Sequence[Trial]) -> pd.DataFrame:
         """A row per experiment or requested observation, with blank cells for the results."""
@@ -46,14 +46,17 @@ class Forms:
                 "status": pd.array([""] * len(rows), object),
             }
         )
-        values = [trial.intervention for trial in rows]
-        blank = pd.DataFrame(values, labels.index, self._variables, float)
+        values = [self._problem.shown(trial.intervention) for trial in rows]
+        types = {
+            name: object if name in self._problem.labels else float for name in self._variables
+        }
+        blank = pd.DataFrame(values, labels.index, self._variables, object).astype(types)
         return pd.concat([labels.rename(columns=self._labels), blank], axis=1)
 
     def first_table(self, table: Table) -> tuple[np.ndarray, list[Trial]]:
         """The observations in a table, and any interventions that were made earlier."""
         frame = self._load(table)
-        _check_other_columns(frame, self._layout, labelled=True)
+        check_other_columns(frame, self._layout, labelled=True)
         values, hard = self._cells(frame, np.ones(len(frame), bool))
         settings = self._settings(frame, values, hard)
         earlier = [
@@ -69,7 +72,7 @@ class Forms:
         """The new observations in a table, and the trials that it finishes or adds."""
         frame = self._load(table)
         ids, status = self._ids(frame, ledger), self._status(frame)
-        _check_other_columns(frame, self._layout, labelled=bool(ids.all()))
+        check_other_columns(frame, self._layout, labelled=bool(ids.all()))
         ran = np.isin(status, ("", "done"))
         values, hard = self._cells(frame, ran)
         for row in np.flatnonzero(ids):  # blank cells mean that it was run as planned
@@ -137,12 +140,9 @@ class Forms:
 
     def _cells(self, frame: pd.DataFrame, ran: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values, and which were set. The cells of a failed experiment may hold anything."""
-        present = np.isin(self._variables, frame.columns)
-        values = np.full((len(frame), len(self._variables)), np.nan)
-        values[np.ix_(ran, present)] = to_numbers(
-            frame.loc[ran, np.compress(present, self._variables)]
-        )
         hard, soft = self._layout.targets(frame, None)
+        frame = self._layout.place_values(frame, hard, soft)
+        values = self._layout.values(frame, ran)
         barred = soft | hard & ~np.isin(self._variables, list(self._problem.levers))
         for row, at in np.argwhere(barred)[:1]:
             raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from mfcd.cbo.optimizer import Optimizer
-from mfcd.cbo.problem import Setting, amount
+from mfcd.cbo.problem import Shown, amount
 from mfcd.cbo.result import Result
 from mfcd.cbo.running import Experiment
 from mfcd.posterior import Posterior
@@ -21,7 +21,7 @@ def minimize(
     experiment: Experiment,
     graph: nx.DiGraph | Posterior | Study,
     target: str,
-    domains: Mapping[str, tuple[float, float]] | None = None,
+    domains: Mapping[str, Collection[float | str]] | None = None,
     observations: Table | None = None,
     confounded: Iterable[Collection[str]] = (),
     budget: float = 40,
@@ -45,7 +45,7 @@ def minimize(
     if all(name == key for name, key in keys.items()):
         return optimizer.run(experiment, budget, observe=observe)
 
-    def rekeyed(setting: Setting) -> Setting:
+    def rekeyed(setting: Shown) -> Shown:
         return {keys[name]: value for name, value in setting.items()}
 
     result = optimizer.run(lambda setting: experiment(rekeyed(setting)), budget, observe=observe)
@@ -58,7 +58,7 @@ def maximize(
     experiment: Experiment,
     graph: nx.DiGraph | Posterior | Study,
     target: str,
-    domains: Mapping[str, tuple[float, float]] | None = None,
+    domains: Mapping[str, Collection[float | str]] | None = None,
     observations: Table | None = None,
     confounded: Iterable[Collection[str]] = (),
     budget: float = 40,

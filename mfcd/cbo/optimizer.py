@@ -15,7 +15,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from mfcd.cbo import beliefs, observing, running
+from mfcd.cbo import beliefs, discrete, observing, running
 from mfcd.cbo.forms import Forms
 from mfcd.cbo.ledger import Ledger, Trial, best_record, group_readings, observations_record
 from mfcd.cbo.problem import Cost, Lever, Problem, amount, make_levers, whole
@@ -23,7 +23,7 @@ from mfcd.cbo.result import Result, history
 from mfcd.core.errors import InputError, position
 from mfcd.posterior import Posterior
 from mfcd.study import Study
-from mfcd.study.store import Store, refuse_existing
+from mfcd.study.store import KINDS_FORMAT, PLAIN_FORMAT, Store, refuse_existing
 from mfcd.tables import Table
 
 if TYPE_CHECKING:
@@ -42,7 +42,8 @@ class Optimizer:
     Args:
         graph: a `networkx.DiGraph`; or a posterior from `mfcd.fit`; or a `Study`, whose real
             experiments then count as results, and whose ranges and costs are the default.
-        domains: the variables that can be set, each with its range (low, high).
+        domains: the variables that can be set, each with its range (low, high). With a learned
+            graph, one that has labels lists those instead, and each keeps to its kind's values.
         observations: a table, from which the priors are estimated if `graph` is a DiGraph. Rows
             with an `intervention` label count as results that cost nothing.
         confounded: pairs of variables with a hidden common cause.
@@ -62,7 +63,7 @@ class Optimizer:
         self,
         graph: nx.DiGraph | Posterior | Study,
         target: str,
-        domains: Mapping[str, tuple[float, float]] | None = None,
+        domains: Mapping[str, Collection[float | str]] | None = None,
         observations: Table | None = None,
         confounded: Iterable[Collection[str]] = (),
         *,
@@ -71,7 +72,7 @@ class Optimizer:
         seed: int = 0,
         costs: Mapping[str, Cost] | None = None,
         cost_per_unit: Mapping[str, float] | None = None,
-        doses: Mapping[str, Iterable[float]] | None = None,
+        doses: Mapping[str, Iterable[float | str]] | None = None,
         kind: str | None = None,
         max_size: int | None = None,
         noise_std: float | None = None,
@@ -86,6 +87,10 @@ class Optimizer:
             position("variable", target, graph._layout.variables)
             levers = beliefs.study_levers(graph, target)
             problem = Problem(target, bool(maximize), levers, costs_add=False)
+        elif isinstance(graph, Posterior | Study):
+            data = (graph.posterior if isinstance(graph, Study) else graph).data
+            levers = discrete.make_levers(data, domains, doses, costs, cost_per_unit)
+            problem = Problem(target, bool(maximize), levers)
         else:
             levers = make_levers(domains, doses, costs, cost_per_unit)
             problem = Problem(target, bool(maximize), levers)
@@ -105,7 +110,8 @@ class Optimizer:
         else:
             posterior = graph.posterior if isinstance(graph, Study) else graph
             logged = list(compress(posterior.variables, posterior.data.log))
-            problem = replace(problem, logged=logged)
+            discrete.check_target(posterior.data, target)
+            problem = replace(problem, logged=logged, labels=discrete.labels(posterior.data))
             known = beliefs.from_posterior(
                 posterior, problem, observations, kind, max_size, seed, posterior is not graph
             )
@@ -117,7 +123,7 @@ class Optimizer:
             "inert": known.inert,
             "sample_std": list(known.sample_std.items()),
         }
-        self._set_up(Store.create(path, _KIND, settings, known.records), problem)
+        self._set_up(Store.create(path, _KIND, settings, known.records, _format(problem)), problem)
 
     def _set_up(self, store: Store, problem: Problem) -> None:
         self._store, self._settings, self._problem = store, store.settings, problem
@@ -172,8 +178,9 @@ class Optimizer:
         self._ledger.sync()
         best = self._search().best()
         setting, mean, std = ({}, math.nan, math.nan) if best is None else astuple(best)
-        spent = self._ledger.spent
-        return Result(self._problem.target, setting, mean, std, spent, history(self._ledger))
+        problem, spent = self._problem, self._ledger.spent
+        past = history(self._ledger, problem)
+        return Result(problem.target, problem.shown(setting), mean, std, spent, past)
 
     @property
     def pending(self) -> pd.DataFrame:
@@ -281,7 +288,17 @@ def _stored(problem: Problem) -> dict[str, Any]:
         name: replace(lever, cost=math.nan) if callable(lever.cost) else lever
         for name, lever in problem.levers.items()
     }
-    return asdict(replace(problem, levers=levers))
+    stored = asdict(replace(problem, levers=levers))
+    if _format(problem) == PLAIN_FORMAT:
+        del stored["labels"]
+        for fields in stored["levers"].values():
+            del fields["is_count"], fields["is_categorical"]
+    return stored
+
+
+def _format(problem: Problem) -> int:
+    has_kinds = any(lever.is_count or lever.is_categorical for lever in problem.levers.values())
+    return KINDS_FORMAT if problem.labels or has_kinds else PLAIN_FORMAT
 
 
 def _require_botorch() -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,13 +24,25 @@ class Prior:
     moments: np.ndarray  # (A, 1 + RANK) the mean, then σ, a root of the covariance; in user's units
 
     @staticmethod
-    def tabulate(problem: Problem, names: Names, draws: Draws, seed: int) -> Prior | None:
-        """None where the effect is not identifiable."""
+    def tabulate(
+        problem: Problem, names: Names, draws: Draws, seed: int, discrete: Container[str] = ()
+    ) -> Prior | None:
+        """None where the effect is not identifiable.
+
+        The `discrete` variables are anchored at their own values, since the effect has steps
+        between those, around which an interpolant would swing.
+        """
         width = len(names)
         if width == 1:
             anchors = np.linspace(0, 1, 65)[:, None]
         else:
             anchors = fill_cube(width, max(256, 4 << width.bit_length()), seed)
+        for at, name in enumerate(names):
+            if name in discrete:
+                values = problem.allowed((name,), problem.from_unit((name,), anchors[:, [at]]))
+                if np.ptp(values):  # the interpolant needs a spread along every axis
+                    anchors[:, [at]] = problem.to_unit((name,), values)
+        anchors = np.unique(anchors, axis=0)
         effects = draws(names, problem.from_unit(names, anchors))
         if effects is None or not np.isfinite(effects).all():
             return None

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
 
 from mfcd.core.errors import InputError, position
+from mfcd.core.kinds import nearest_count, nearest_level
 
 Names = tuple[str, ...]  # a set of variables, sorted
 Setting = dict[str, float]
+Shown = dict[str, Any]  # a setting as the user writes it, with labels in place of their codes
 Cost = float | Callable[[float], float]
 
 
@@ -26,15 +29,19 @@ class Lever:
     doses: list[float] | None = None
     cost: Cost = 1.0
     cost_per_unit: float = 0.0
+    is_count: bool = False  # it takes only whole numbers, 0 or more
+    is_categorical: bool = False  # its doses have no order
 
     def price(self, values: np.ndarray) -> np.ndarray:
         base = np.vectorize(self.cost, [float])(values) if callable(self.cost) else self.cost
         return base + self.cost_per_unit * np.abs(values)
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
-        if self.doses is None:
-            return np.clip(values, self.low, self.high)
-        return np.take(self.doses, np.abs(values[:, None] - self.doses).argmin(1))
+        if self.doses is not None:
+            return nearest_level(values, self.doses)
+        if self.is_count:
+            return nearest_count(values, self.low, self.high)
+        return np.clip(values, self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -44,11 +51,18 @@ class Problem:
     levers: dict[str, Lever]
     costs_add: bool = True  # or else an experiment costs what its dearest variable does
     logged: Sequence[str] = ()  # the variables that are modelled by their logarithms
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the text for each code
 
     @property
     def sign(self) -> int:
         """The search minimises `sign` times the target."""
         return -1 if self.maximize else 1
+
+    def shown(self, setting: Setting) -> Shown:
+        return {
+            name: self.labels[name][int(value)] if name in self.labels else value
+            for name, value in setting.items()
+        }
 
     def to_model(self, names: Names, values: np.ndarray) -> np.ndarray:
         """`values` (..., len(names)), with logarithms where those are modelled."""
@@ -100,8 +114,8 @@ def fill_cube(width: int, count: int, seed: int) -> np.ndarray:
 
 
 def make_levers(
-    domains: Mapping[str, Collection[float]] | None,
-    doses: Mapping[str, Iterable[float]] | None,
+    domains: Mapping[str, Collection[float | str]] | None,
+    doses: Mapping[str, Iterable[float | str]] | None,
     costs: Mapping[str, Cost] | None,
     cost_per_unit: Mapping[str, float] | None,
 ) -> dict[str, Lever]:

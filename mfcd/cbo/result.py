@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mfcd.cbo.ledger import Ledger
-from mfcd.cbo.problem import Setting
+from mfcd.cbo.problem import Problem, Setting, Shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ class Result:
     """
 
     target: str
-    intervention: Setting
+    intervention: Shown
     value: float
     std: float
     spent: float
@@ -49,7 +49,7 @@ class Result:
         return ax
 
 
-def history(ledger: Ledger) -> pd.DataFrame:
+def history(ledger: Ledger, problem: Problem) -> pd.DataFrame:
     rows, spent = [], 0.0
     best: tuple[Setting, float] = {}, np.nan
     for trial in ledger.having("done", "failed"):
@@ -57,6 +57,6 @@ def history(ledger: Ledger) -> pd.DataFrame:
         best = ledger.best.get(trial.id, best)
         state = "observed" if trial.observations and trial.state == "done" else trial.state
         measured = np.mean(trial.readings) if trial.readings else np.nan
-        setting, leader = dict(trial.intervention), dict(best[0])
+        setting, leader = problem.shown(trial.intervention), problem.shown(best[0])
         rows.append((trial.id, setting, state, measured, trial.cost, spent, leader, best[1]))
     return pd.DataFrame(rows, columns=[*_COLUMNS, "best_intervention", "best_value"])

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mfcd.cbo.ledger import Trial
-from mfcd.cbo.problem import Setting
-from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.cbo.problem import Problem, Shown
+from mfcd.core.errors import InputError, MfcdWarning, position
 
 if TYPE_CHECKING:
     from mfcd.cbo.optimizer import Optimizer
     from mfcd.cbo.result import Result
     from mfcd.tables import Table
 
-Experiment = Callable[[Setting], float]
+Experiment = Callable[[Shown], float | str]
 _PATIENCE = 5  # failures in a row, after which the experiment is taken to be broken
 
 
@@ -63,7 +63,8 @@ def _attempt(
     observe: Callable[[int], Table] | None,
 ) -> Exception | None:
     """Run one trial and record how it went. Returns the error, if it failed."""
-    rows, error = np.empty(0), None
+    rows, error, problem = np.empty(0), None, optimizer._problem
+    setting = problem.shown(trial.intervention)
     try:
         if trial.observations and observe:
             rows = optimizer._forms.first_table(observe(trial.observations))[0]
@@ -71,21 +72,24 @@ def _attempt(
                 raise InputError("observe returned no observations")
             trial = replace(trial, state="done")
         else:
-            readings = _readings(experiment(dict(trial.intervention)))
-            if optimizer._problem.target in optimizer._problem.logged and min(readings) <= 0:
+            readings = _readings(experiment(dict(setting)), problem)
+            if problem.target in problem.logged and min(readings) <= 0:
                 raise InputError("the target is modelled by its logarithm, so it must be above 0")
             trial = replace(trial, state="done", readings=readings)
     except Exception as caught:
         trial, error = trial.withdrawn(failed=True), caught
     optimizer._change(lambda: (rows, [trial]))
     if error is not None:
-        what = "observing" if trial.observations else f"the experiment at {trial.intervention}"
+        what = "observing" if trial.observations else f"the experiment at {setting}"
         warnings.warn(f"{what} failed: {error!r}", MfcdWarning, stacklevel=4)
     return error
 
 
-def _readings(outcome: object) -> list[float]:
-    """One number, or several repeats of the reading."""
+def _readings(outcome: object, problem: Problem) -> list[float]:
+    """One number or label, or several repeats of the reading."""
+    if labels := problem.labels.get(problem.target):
+        cells = np.array(outcome, object).ravel()
+        outcome = [position(f"label of {problem.target!r}:", cell, labels) for cell in cells]
     try:
         readings = np.asarray(outcome, float).ravel().tolist()
     except (TypeError, ValueError):

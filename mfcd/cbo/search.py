@@ -208,7 +208,8 @@ class Search:
         if names in self._fits and self._fits[names].key == key:
             return self._fits[names]
         values, y = rows[:, :-1], self._standard(rows[:, -1])
-        surrogate = Surrogate(self._inputs(names, values), y, len(names))
+        unordered = [i for i, name in enumerate(names) if self._problem.levers[name].is_categorical]
+        surrogate = Surrogate(self._inputs(names, values), y, len(names), unordered)
         tried = values[surrogate.representatives]
         spread = fill_cube(len(names), 128 if len(names) == 1 else 256, self._seed + len(rows))
         fresh = [self._problem.allowed(names, self._problem.from_unit(names, spread))]

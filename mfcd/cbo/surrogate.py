@@ -5,6 +5,7 @@ they are averaged instead: a fixed sample from their prior is weighted by the ev
 predicts with a batch of the likely ones. No optimiser runs, so a fit is quick and repeatable.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -31,11 +32,15 @@ class CausalKernel(Kernel):
     deviation |σ|. The paper's σ is a scalar, which gives all of the prior's errors one sign; as a
     vector it keeps their correlations. The last term lets results scale down a mean that proves
     wrong. The smooth part is a plane, a Matérn 5/2 term in all variables, and one in each alone.
+
+    Any two categories of a variable whose position is in `unordered` lie a whole range apart, and
+    the plane has no slope along it.
     """
 
-    def __init__(self, hyperparameters: np.ndarray) -> None:
+    def __init__(self, hyperparameters: np.ndarray, unordered: Sequence[int] = ()) -> None:
         super().__init__(batch_shape=torch.Size([len(hyperparameters)]))
         self.hyperparameters = torch.from_numpy(hyperparameters)
+        self.unordered = unordered
 
     def forward(
         self, x1: torch.Tensor, x2: torch.Tensor, diag: bool = False, **_: object
@@ -47,14 +52,16 @@ class CausalKernel(Kernel):
         width = len(lengths)
         squares, alone = torch.zeros(()), torch.zeros(())
         for i, length in enumerate(lengths):
-            gap = (a[i] - b[i]).abs() * (5**0.5 / length)
+            gap = (a[i] - b[i]).abs()
+            gap = (gap.sign() if i in self.unordered else gap) * (5**0.5 / length)
             squares, alone = torch.addcmul(squares, gap, gap), alone + _matern(gap)
         smooth = joint * _matern(squares.sqrt()) + additive / width * alone
 
         def dot(u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
             return (u * v).sum(-1, keepdim=True) if diag else u @ v.mT
 
-        tilt = 1 + 4 / width * dot(x1[..., :width] - 0.5, x2[..., :width] - 0.5)
+        sloped = [i for i in range(width) if i not in self.unordered]
+        tilt = 1 + 4 / width * dot(x1[..., sloped] - 0.5, x2[..., sloped] - 0.5)
         causal = dot(x1[..., width:-1], x2[..., width:-1])
         total = smooth + plane * tilt + causal + distrust * (a[-1] * b[-1])
         return total[..., 0] if diag else total
@@ -82,7 +89,10 @@ def _hyperparameters(width: int) -> np.ndarray:
 class Surrogate:
     """Conditioned on readings `y` (n,) at `CausalKernel`'s `inputs` for `width` variables."""
 
-    def __init__(self, inputs: np.ndarray, y: np.ndarray, width: int) -> None:
+    def __init__(
+        self, inputs: np.ndarray, y: np.ndarray, width: int, unordered: Sequence[int] = ()
+    ) -> None:
+        self._unordered = unordered
         self._hyperparameters = _hyperparameters(width)
         self._models: dict[int, SingleTaskGP] = {}
         group = _groups(inputs[:, :width])
@@ -114,7 +124,7 @@ class Surrogate:
         """(_SAMPLED, levels). One eigendecomposition serves every noise level. `scatter` is the sum
         of squares within groups of repeated readings."""
         x, root = torch.from_numpy(self._inputs), np.sqrt(self._counts)
-        covariance = CausalKernel(self._hyperparameters).forward(x, x).numpy()
+        covariance = CausalKernel(self._hyperparameters, self._unordered).forward(x, x).numpy()
         values, vectors = np.linalg.eigh(covariance * np.outer(root, root))
         along = np.square((root * self._residual) @ vectors)[..., None]
         noise = LEVELS**2
@@ -127,7 +137,7 @@ class Surrogate:
         order = np.argsort(self._hyperparameters[:, :2].sum(1))
         weights = softmax(self._evidence[order, level])
         kept = np.searchsorted(weights.cumsum(), (np.arange(_KEPT) + 0.5) / _KEPT)
-        return CausalKernel(self._hyperparameters[order[kept]])
+        return CausalKernel(self._hyperparameters[order[kept]], self._unordered)
 
     def _model(self, level: int) -> SingleTaskGP:
         if level not in self._models:

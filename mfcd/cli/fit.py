@@ -39,7 +39,11 @@ def describe_data(posterior: "Posterior") -> str:
     import numpy as np
 
     data = posterior.data
-    text = f"{count(len(data.variables), 'variable')}, {count(len(data.values), 'row')}"
+    text = count(len(data.variables), "variable")
+    discrete = posterior.kinds[posterior.kinds != "continuous"].value_counts().sort_index()
+    if len(discrete):
+        text += f" ({', '.join(f'{amount} {kind}' for kind, amount in discrete.items())})"
+    text += f", {count(len(data.values), 'row')}"
     if interventional := int((data.hard | data.soft).any(axis=1).sum()):
         text += f" ({interventional:,} interventional)"
     if blank := int(np.isnan(data.values).sum()):

@@ -26,6 +26,16 @@ def gather(
     batch: Annotated[
         Flag, Option(metavar="COLUMN", help="A label column; each batch gets its own offsets.")
     ] = None,
+    kinds: Annotated[
+        Repeated,
+        Option(
+            "--kinds",
+            "--kind",
+            metavar="A=KIND",
+            help="A is continuous, binary, ordinal, categorical or count. Can be repeated; "
+            "KIND alone is for every variable.",
+        ),
+    ] = None,
     log: Annotated[bool, Option("--log", help="Model the logarithms of the variables.")] = False,
     variables: Annotated[
         Flag, Option(metavar="A,B,...", help="The columns to use as variables, if not all.")
@@ -51,6 +61,8 @@ def gather(
     single = dict(batch=batch, log=log or None, variables=names, method=method, seed=seed)
     options = read_config(config)
     options |= {key: each for key, each in single.items() if each is not None}
+    if kinds:
+        options["kinds"] = _kinds(kinds, options.get("kinds"))
     additions: dict[str, list[Any] | None] = {
         "ignore": ignore,
         "controls": control,
@@ -85,6 +97,21 @@ def with_fit_flags(command: Callable[..., None]) -> Callable[..., None]:
 def _split(names: str) -> list[str]:
     """A name that has a comma stands in double quotes, as in a CSV file."""
     return next(csv.reader(names.splitlines(), skipinitialspace=True), [])
+
+
+def _kinds(flags: list[str], configured: object) -> object:
+    entries = [entry for flag in flags for entry in _split(flag)]
+    if len(entries) == 1 and "=" not in entries[0]:
+        return entries[0]
+    if isinstance(configured, str):
+        raise InputError(f"--kinds names variables, but the file declares them all {configured}")
+    kinds = dict(configured) if isinstance(configured, dict) else {}
+    for entry in entries:
+        name, _, kind = entry.rpartition("=")
+        if not name:
+            raise InputError(f"--kinds takes VARIABLE=KIND, or one KIND for all, not {entry!r}")
+        kinds[name] = kind.strip()
+    return kinds
 
 
 def _edge(flag: str, given: str) -> list[str]:

@@ -78,7 +78,10 @@ def _form(trials: list[Trial], study: Study) -> pd.DataFrame:
 
     layout = study._layout
     rows = [
-        trial.intervention
+        {
+            name: layout.shown(layout.variables.index(name), value)
+            for name, value in trial.intervention.items()
+        }
         | {
             layout.columns["intervention"]: ";".join(trial.intervention),
             layout.columns["fidelity"]: layout.fidelities[-1].name,
@@ -98,6 +101,9 @@ def _show(optimizer: Optimizer, trials: list[Trial], extreme: str) -> None:
         mean = "geometric mean" if best.target in optimizer._problem.logged else "mean"
         out.print(f"{extreme} {mean} of {best.target} so far: {estimate}", style="bold")
         out.print(f"with {_describe(best.intervention) or 'nothing set'}")
+    if labels := optimizer._problem.labels.get(best.target):
+        codes = {label: code for code, label in enumerate(labels) if label}
+        out.print(f"{best.target} is scored as {_describe(codes)}")
     ranked = sorted(optimizer.sets.items(), key=lambda item: -item[1])
     sets = [(", ".join(sorted(names)) or "(nothing)", p) for names, p in ranked[:_SETS_SHOWN]]
     title = f"{count(len(ranked), 'set')} that could be best"
@@ -105,10 +111,13 @@ def _show(optimizer: Optimizer, trials: list[Trial], extreme: str) -> None:
         title += f"; the first {_SETS_SHOWN}"
     show(pd.DataFrame(sets, columns=["set", "weight"]), title, {"weight": ".2f"})
     if trials:
-        rows = [(_describe(t.intervention), t.cost, t.predicted, t.predicted_std) for t in trials]
+        shown = optimizer._problem.shown
+        rows = [
+            (_describe(shown(t.intervention)), t.cost, t.predicted, t.predicted_std) for t in trials
+        ]
         title = f"{count(len(trials), 'experiment')} to run on the real system"
         show(pd.DataFrame(rows, columns=["set", "cost", "predicted", "±"]), title, {"±": ".2g"})
 
 
-def _describe(setting: Mapping[str, float]) -> str:
+def _describe(setting: Mapping[str, float | str]) -> str:
     return ", ".join(f"{name} = {number(value)}" for name, value in setting.items())

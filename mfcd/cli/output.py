@@ -40,8 +40,13 @@ def show(frame: pd.DataFrame, title: str = "", formats: Mapping[str, str] | None
     console.print(table, soft_wrap=False)
 
 
-def number(value: float) -> str:
-    """Four significant digits or all the whole ones, with an exponent only where it is tiny."""
+def number(value: float | str) -> str:
+    """Four significant digits or all the whole ones, with an exponent only where it is tiny.
+
+    A label, which may stand in a number's place, stays as it is.
+    """
+    if isinstance(value, str):
+        return value
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 

@@ -45,7 +45,14 @@ def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
         return np.concatenate([variance_ratio(part) for part in np.array_split(settings, chunks)])
 
     worth = np.ones(len(problem.variables))
-    found = maximise(score, problem.model_values, worth, rounds=FIRST_ROUNDS, width=FIRST_WIDTH)
+    found = maximise(
+        score,
+        problem.model_values,
+        worth,
+        rounds=FIRST_ROUNDS,
+        width=FIRST_WIDTH,
+        unordered=problem.unordered,
+    )
     turns = (problem.variables[:, None] == [each.variable for each in problem.pending]).sum(axis=1)
     while (offered := _offered(basket, real)).any():
         row = int(np.lexsort([-found.score, turns, ~offered.any(axis=1)])[0])
@@ -80,10 +87,14 @@ def random(problem: Problem, basket: Basket) -> None:
     while (offered := basket.affordable()).any():
         row, level = problem.random.choice(np.argwhere(offered))
         doses = space.doses[row]
-        if doses is None:
-            basket.add(row, problem.random.uniform(space.low[row], space.high[row]), level)
+        if row in space.counts:
+            low, high = space.nearest(row, np.array([space.low[row], space.high[row]]))
+            value = min(np.floor(problem.random.uniform(low, high + 1)), high)
+        elif doses is None:
+            value = problem.random.uniform(space.low[row], space.high[row])
         else:
-            basket.add(row, problem.random.choice(doses), level)
+            value = problem.random.choice(doses)
+        basket.add(row, value, level)
 
 
 def none(problem: Problem, basket: Basket) -> None:

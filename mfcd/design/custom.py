@@ -11,7 +11,7 @@ from mfcd.core.errors import InputError, position
 from mfcd.design.problem import Problem
 from mfcd.design.space import Basket, Experiment
 
-Named = tuple[str, float, str]  # (variable, value, fidelity)
+Named = tuple[str, float | str, str]  # (variable, value or label, fidelity)
 
 
 class Request:
@@ -23,21 +23,24 @@ class Request:
         self._settable = [names[variable] for variable in space.variables]
         self._fidelities = [each.name for each in problem.posterior.data.fidelities]
         self.posterior = problem.posterior
-        self.bounds = {
-            name: (float(low), float(high))
-            for name, low, high in zip(self._settable, space.low, space.high, strict=True)
-        }
+        domains = problem.posterior.data.domains
+        self.bounds: dict[str, tuple[float | str, ...]] = {}
+        for row, at in enumerate(space.variables):
+            ends = np.array([space.low[row], space.high[row]])
+            ends = space.nearest(row, ends) if domains[at].declared else ends
+            self.bounds[names[at]] = tuple(map(domains[at].decode, ends))
         self.doses = {
-            name: np.unique(doses).tolist()
-            for name, doses in zip(self._settable, space.doses, strict=True)
+            names[at]: list(map(domains[at].decode, np.unique(doses)))
+            for at, doses in zip(space.variables, space.doses, strict=True)
             if doses is not None
         }
+        self.counts = [self._settable[row] for row in sorted(space.counts)]
         self.costs = pd.DataFrame(space.cost, self._settable, self._fidelities, copy=True)
         self.budget = basket.budget
         self.n = basket.n
         self.pending = [
-            (names[each.variable], each.value, self._fidelities[each.level])
-            for each in problem.pending
+            (names[at], domains[at].decode(value), self._fidelities[level])
+            for at, value, level in problem.pending
         ]
         self.random = problem.random
 
@@ -63,17 +66,22 @@ class Request:
         row = position("settable variable in the strategy's choice:", name, self._settable)
         level = position("fidelity in the strategy's choice:", fidelity, self._fidelities)
         space = self._problem.space
-        doses = space.doses[row]
-        if doses is not None and not (isinstance(value, Real) and value in doses):
+        domain = self.posterior.data.domains[space.variables[row]]
+        try:
+            number = domain.encode(name, value) if domain.declared else value
+        except InputError as error:
+            raise InputError(f"strategy: {error}") from None
+        doses = None if row in space.inferred else space.doses[row]
+        if doses is not None and not (isinstance(number, Real) and number in doses):
             raise InputError(f"strategy: {value!r} is not one of the doses of {name!r}")
         if doses is None and not (
-            isinstance(value, Real) and space.low[row] <= value <= space.high[row]
+            isinstance(number, Real) and space.low[row] <= number <= space.high[row]
         ):
             raise InputError(
                 f"strategy: {name!r} can be set from {space.low[row]:g} to {space.high[row]:g}, "
                 f"not to {value!r}"
             )
-        return row, float(value), level
+        return row, float(space.nearest(row, np.array(float(number)))), level
 
 
 @runtime_checkable

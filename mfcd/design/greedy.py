@@ -38,6 +38,7 @@ class Greedy:
         self._gain = problem.gain
         self._levels = problem.space.cost.shape[1]
         self._grid = problem.model_values.repeat(self._levels, axis=0)
+        self._maximise = partial(maximise, unordered=problem.unordered.repeat(self._levels))
         self._bounds = self._screen(worth)
         self.saturated = False
         self.restart()
@@ -104,7 +105,7 @@ class Greedy:
         rough, levels = partial(self._score, self._gain.bound), self._levels
         at_top = np.zeros(worth.shape)
         at_top[:, -1] = worth.max(axis=1)
-        top = maximise(
+        top = self._maximise(
             rough,
             self._grid,
             at_top.ravel(),
@@ -119,10 +120,10 @@ class Greedy:
         )
         if len(worth) <= FIRST_WIDTH or levels == 1:
             return bounds
-        return maximise(rough, self._grid, worth.ravel(), rounds=1, earlier=bounds)
+        return self._maximise(rough, self._grid, worth.ravel(), rounds=1, earlier=bounds)
 
     def _search(self, worth: np.ndarray) -> Optima:
-        self._latest = maximise(
+        self._latest = self._maximise(
             partial(self._score, self._gain),
             self._grid,
             worth.ravel(),

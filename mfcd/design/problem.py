@@ -37,6 +37,11 @@ class Problem:
         return self.posterior.scaling.to_model(self.values, self.variables[:, None])
 
     @cached_property
+    def unordered(self) -> np.ndarray:
+        """(V,) bool: the variables whose values are categories."""
+        return self.posterior.kinds.to_numpy()[self.variables] == "categorical"
+
+    @cached_property
     def edges(self) -> OpenEdges:
         return OpenEdges(self.posterior.edge_probabilities().to_numpy())
 

@@ -45,12 +45,14 @@ def maximise(
     earlier: Optima | None = None,
     ceiling: float = np.inf,
     width: int = ARMS_PER_ROUND,
+    unordered: np.ndarray | None = None,
 ) -> Optima:
     """Find the arm and value with the largest score × worth, in `rounds` rounds or fewer.
 
     `grid` (N, G) holds ascending values, and arms of no `worth` (N,) are left out. Every arm begins
     with `starts` evenly spaced values, among them the ends, where linear mechanisms differ most.
-    A later round tries one more value for each of at most `width` arms.
+    A later round tries one more value for each of at most `width` arms. The values of an
+    `unordered` (N,) arm are categories, which say nothing of their neighbours: it begins with all.
 
     `earlier` is a search whose scores bound the present ones from above. Arms then enter best bound
     first, and only while they could still win (the lazy greedy rule of Minoux, 1978), which may
@@ -62,7 +64,10 @@ def maximise(
     bound = np.full(count, ceiling) if earlier is None else earlier.score
     hint = np.zeros(count, np.intp) if earlier is None else earlier.column
     spaced = np.linspace(0, position.argmax(axis=1), starts, axis=1).round().astype(np.intp)
-    start = np.column_stack([spaced, hint])
+    start = np.zeros(grid.shape, bool)
+    np.put_along_axis(start, np.column_stack([spaced, hint]), True, axis=1)
+    if unordered is not None:
+        start[unordered] |= np.diff(grid[unordered], prepend=np.nan) != 0  # each value once
     seen = np.full(grid.shape, -np.inf)
     waiting = worth > 0
     intake = count if earlier is None else ARMS_PER_ROUND
@@ -75,7 +80,7 @@ def maximise(
                 wanted[_next_values(position, seen, worth, to_beat, ceiling, width)] = True
             promise = np.where(waiting, bound, 0) * worth
             entering = _largest(np.where(waiting, promise, -np.inf), intake, above=to_beat)
-            wanted[entering[:, None], start[entering]] = True
+            wanted[entering] |= start[entering]
             waiting[entering] = False
             arms, columns = np.nonzero(wanted)
         if not len(arms):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mfcd.core.kinds import nearest_count, nearest_level
 from mfcd.core.scaling import Scaling
 
 # Values tried within a range. Neighbours lie 1.6% of the range apart.
@@ -26,6 +27,16 @@ class Space:
     doses: tuple[np.ndarray | None, ...]  # the only allowed values, or None for the whole range
     cost: np.ndarray  # (V, M), of a whole experiment
     repeats: int = 1  # samples per experiment
+    counts: frozenset[int] = frozenset()  # the rows that take only whole numbers, 0 or more
+    inferred: frozenset[int] = frozenset()  # the rows that an inferred kind alone restricts
+
+    def nearest(self, row: int, values: np.ndarray) -> np.ndarray:
+        """The allowed values that are nearest to these, which lie in the row's range."""
+        if (doses := self.doses[row]) is not None:
+            return nearest_level(values, doses)
+        if row in self.counts:
+            return nearest_count(values, self.low[row], self.high[row])
+        return values
 
     def grid(self, scaling: Scaling) -> np.ndarray:
         """(V, G) allowed values, ascending; a short row repeats its last one.
@@ -42,6 +53,8 @@ class Space:
             row if doses is None else np.unique(doses)
             for row, doses in zip(spread, self.doses, strict=True)
         ]
+        for row in self.counts:
+            rows[row] = np.unique(self.nearest(row, rows[row]))
         width = np.arange(max(map(len, rows)))
         return np.array([row.take(width, mode="clip") for row in rows], float)
 

@@ -65,6 +65,11 @@ class Posterior(ABC):
         """Plain arrays from which `restore` rebuilds this posterior exactly."""
 
     @property
+    def kinds(self) -> pd.Series:
+        """Each variable's kind, declared or inferred."""
+        return pd.Series([each.kind for each in self.data.domains], self.variables, name="kind")
+
+    @property
     def trusted(self) -> np.ndarray:
         """(M,) bool: the fidelities whose data say something about the real system."""
         return np.ones(len(self.data.fidelities), bool)
@@ -132,27 +137,38 @@ class Posterior(ABC):
         return float(reached(draw * d + source, draw * d + target, starts)[:, end].mean())
 
     def predict(
-        self, intervention: Mapping[str, float] | None = None, level: float = 0.9, seed: int = 0
+        self,
+        intervention: Mapping[str, float | str] | None = None,
+        level: float = 0.9,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """One new sample of the real system with some variables set: per variable, the `mean`, the
-        `std` and the central interval from `lower` to `upper` that has probability `level`."""
+        `std` and the central interval from `lower` to `upper` that has probability `level`.
+
+        Categories and labels have no mean. Their rows are NaN, and a further column holds the
+        `probabilities` of their levels, as a dict.
+        """
         if not isinstance(level, Real) or not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}")
         values = np.full((1, len(self.variables)), np.nan)
         for name, value in (intervention or {}).items():
             index = position("variable", name, self.variables)
-            if not isinstance(value, Real) or not np.isfinite(value):
-                raise InputError(f"the value of {name!r} must be a finite number, not {value!r}")
-            if self.data.log[index] and value <= 0:
+            values[0, index] = self.data.domains[index].encode(name, value)
+            if self.data.log[index] and values[0, index] <= 0:
                 raise InputError(f"{name!r} is modelled by its logarithm, so it cannot be {value}")
-            values[0, index] = value
         outcomes = self.simulator(256, seed)(values, 32, seed)
         outcomes = outcomes.reshape(-1, len(self.variables))
-        lower, upper = np.quantile(outcomes, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        return pd.DataFrame(
+        ends = [(1 - level) / 2, (1 + level) / 2]
+        lower, upper = np.quantile(outcomes, ends, axis=0, method="nearest")  # possible values
+        table = pd.DataFrame(
             {"mean": outcomes.mean(0), "std": outcomes.std(0), "lower": lower, "upper": upper},
             index=self.variables,
         )
+        shares = [each.shares(outcomes[:, at]) for at, each in enumerate(self.data.domains)]
+        if any(shares):
+            table.loc[list(map(bool, shares))] = np.nan
+            table["probabilities"] = shares
+        return table
 
     def _choose(self, count: int, seed: int) -> np.ndarray:
         """`count` of the sampled graphs, spread evenly over the chains, in random order."""

@@ -1,44 +1,80 @@
 """What the laboratory can run, and at which price."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, position
+from mfcd.core.kinds import MOST_LEVELS, Domain, infer_domain
 from mfcd.design import Space
 from mfcd.options import StudyOptions
 from mfcd.tables import Layout, Samples
+
+# A detection limit shows as a pile of equal readings at one end: at least so many, and this share.
+_PILE_ROWS, _PILE_SHARE = 3, 0.02
 
 
 class Laboratory:
     """The options on experiments, checked against the study's variables."""
 
-    def __init__(self, layout: Layout, options: StudyOptions) -> None:
+    def __init__(self, layout: Layout, options: StudyOptions, first: Samples) -> None:
         self._layout = layout
         self._repeats = options.samples
         self._prices = self._price_list(options)
         self._bounds = {
             self._at("bounds", name): ends for name, ends in (options.bounds or {}).items()
         }
-        self._doses = {self._at("doses", name): doses for name, doses in options.doses.items()}
+        self._doses = {
+            self._at("doses", name): self._encoded(name, doses, first)
+            for name, doses in options.doses.items()
+        }
         fixed = {self._at("fixed", name) for name in options.fixed}
         listed = {*self._bounds, *self._doses}
         for at in sorted(listed):
-            self._check(at, at in fixed)
+            self._check(at, at in fixed, first)
         allowed = set(range(len(layout.variables))) if options.bounds is None else listed
         self._settable = sorted(allowed - fixed)
         if not self._settable:
             raise InputError("`bounds` and `fixed` leave no variable that can be set")
 
-    def space(self, observed: Samples) -> Space:
-        """The experiments on offer. Without bounds or doses, a range is the one `observed`."""
+    def space(self, observed: Samples, data: Dataset) -> Space:
+        """The experiments on offer: the values that each variable's kind in `data` allows.
+
+        Without bounds or doses, those are all its levels, or else lie in the range `observed`.
+        """
         low, high = np.fmin.reduce(observed.values), np.fmax.reduce(observed.values)
-        usable = low < high
-        for at, values in (self._bounds | self._doses).items():
-            low[at], high[at], usable[at] = min(values), max(values), True
-        variables = [at for at in self._settable if usable[at]]
-        doses = tuple(np.unique(self._doses[at]) if at in self._doses else None for at in variables)
-        prices = self._prices[variables]
+        variables: list[int] = []
+        doses, counts, inferred = [], set(), set()
+        for at in self._settable:
+            domain = _settable_domain(data, at)
+            if given := self._doses.get(at, self._bounds.get(at)):
+                low[at], high[at] = min(given), max(given)
+            elif domain.kind in MOST_LEVELS:
+                low[at] = np.fmin.reduce([low[at], *domain.choices])
+                high[at] = np.fmax.reduce([high[at], *domain.choices])
+            else:
+                low[at], high[at] = np.clip([low[at], high[at]], *_detection_limits(data, at))
+            if not (given or low[at] < high[at]):
+                continue
+            allowed, row = self._doses.get(at), len(variables)
+            if allowed is None:
+                allowed, is_count = domain.within(data.variables[at], low[at], high[at])
+                if is_count:
+                    counts.add(row)
+                if not domain.declared and (allowed or is_count):
+                    inferred.add(row)
+            variables.append(at)
+            doses.append(None if allowed is None else np.unique(allowed))
         return Space(
-            tuple(variables), low[variables], high[variables], doses, prices, self._repeats
+            tuple(variables),
+            low[variables],
+            high[variables],
+            tuple(doses),
+            self._prices[variables],
+            self._repeats,
+            frozenset(counts),
+            frozenset(inferred),
         )
 
     def price(self, samples: Samples) -> float:
@@ -65,7 +101,14 @@ class Laboratory:
                 row *= cost
         return prices
 
-    def _check(self, at: int, is_fixed: bool) -> None:
+    def _encoded(self, name: str, doses: Sequence[float | str], first: Samples) -> list[float]:
+        domain = self._layout.domain(first, self._at("doses", name))
+        try:
+            return [domain.encode(name, dose) for dose in doses]
+        except InputError as error:
+            raise InputError(f"doses: {error}") from None
+
+    def _check(self, at: int, is_fixed: bool, first: Samples) -> None:
         name = self._layout.variables[at]
         low, high = self._bounds.get(at, (-np.inf, np.inf))
         if is_fixed:
@@ -74,6 +117,10 @@ class Laboratory:
             raise InputError(
                 f"bounds of {name!r}: the lower, {low:g}, is above the upper, {high:g}"
             )
+        if at in self._bounds and name in self._layout.labels:
+            raise InputError(f"bounds: {name!r} has labels, not a range; list them under `doses`")
+        if at in self._bounds and self._layout.kinds[at]:
+            self._layout.domain(first, at).within(name, low, high)
         doses = self._doses.get(at, [low])
         if not all(low <= dose <= high for dose in doses):
             raise InputError(f"doses of {name!r} must lie within its bounds, {low:g} to {high:g}")
@@ -85,3 +132,33 @@ class Laboratory:
 
     def _at(self, option: str, name: str) -> int:
         return position(f"variable in {option}:", name, self._layout.variables)
+
+
+def _settable_domain(data: Dataset, at: int) -> Domain:
+    """The variable's kind, also where it shows only in the real system or in the cells set."""
+    domain, column = data.domains[at], data.values[:, at]
+    if domain.declared or domain.kind != "continuous":
+        return domain
+    measured = ~np.isnan(column)
+    own = measured & ~data.hard[:, at]
+    if len(np.unique(column[own])) > 1:  # a noisy fidelity reads between the levels
+        return infer_domain(column[own & (data.level == len(data.fidelities) - 1)])
+    found = infer_domain(column[measured])  # it moves only when it is set
+    return found if found.levels == (0, 1) else domain
+
+
+def _detection_limits(data: Dataset, at: int) -> tuple[float, float]:
+    """The floor and the ceiling of the real system's readings; infinite where none shows.
+
+    A noisy fidelity reads past them. They give way only to values that the variable was set to.
+    """
+    own = data.values[(data.level == len(data.fidelities) - 1) & ~data.hard[:, at], at]
+    own = own[~np.isnan(own)]
+    if not len(own) or own.min() == own.max():
+        return -np.inf, np.inf
+    pile = max(_PILE_ROWS, _PILE_SHARE * len(own))
+    possible = np.append(own, data.values[data.hard[:, at], at])
+    return (
+        possible.min() if np.sum(own == own.min()) >= pile else -np.inf,
+        possible.max() if np.sum(own == own.max()) >= pile else np.inf,
+    )

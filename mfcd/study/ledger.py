@@ -7,6 +7,10 @@ The records of format 1. Variables and fidelities are positions in the settings'
     tell   outcomes: [{id, state, cost, rows}], and their rows in that order, as in `data`.
            An outcome replaces any earlier one of its id, which stays in the log.
     fit    revision, cost, uncertainty: a point of the study's history
+
+Format 2 adds the option `kinds`, labels among the `doses`, and one record:
+
+    labels  labels: {variable's name: all its labels so far}. Its values are positions in that list.
 """
 
 import math
@@ -20,6 +24,7 @@ import numpy as np
 from mfcd.core.errors import InputError
 from mfcd.study.store import Record
 from mfcd.tables import Samples
+from mfcd.tables.categories import Labels
 
 State = Literal["pending", "done", "failed", "cancelled", "extra"]
 
@@ -54,6 +59,7 @@ class Ledger:
     def __init__(self) -> None:
         self.entries: dict[int, Entry] = {}
         self.history: dict[int, tuple[float, float]] = {}  # revision: cost, uncertainty
+        self.labels: Labels = {}
         self.revision = 0  # how often the data have changed
         self.replayed = 0  # records
 
@@ -68,6 +74,8 @@ class Ledger:
                     )
             elif record.kind == "tell":
                 self._replay_outcomes(record)
+            elif record.kind == "labels":
+                self.labels = record.body["labels"]
             elif record.kind == "fit":
                 point = record.body
                 self.history[point["revision"]] = point["cost"], point["uncertainty"]
@@ -128,6 +136,10 @@ class Ledger:
 
 def data_record(samples: Samples) -> Record:
     return Record("data", _now(), vars(samples))
+
+
+def labels_record(labels: Labels) -> Record:
+    return Record("labels", {"labels": labels})
 
 
 def ask_record(requests: Iterable[Request]) -> Record:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning, unknown
 from mfcd.study.ledger import Ledger, State
-from mfcd.tables import Layout, Samples, Table, read_frame, to_numbers, to_text
+from mfcd.tables import Layout, Samples, Table, read_frame, to_text
+from mfcd.tables.categories import Labels
 from mfcd.tables.cells import MISSING, fold, place
 from mfcd.tables.columns import find_label
 from mfcd.tables.labels import Names
@@ -30,11 +31,12 @@ class Results:
     ids: np.ndarray  # 0 for a row without one
     states: np.ndarray
     costs: np.ndarray  # NaN where blank
+    labels: Labels  # the study's, and after them any that these rows bring
 
 
 def load_results(table: Table, layout: Layout) -> pd.DataFrame:
     """The table's label columns and variables, the latter spelled as in the study."""
-    frame = read_frame(table, layout.variables, layout.columns.values())
+    frame = read_frame(table, layout.variables, layout.columns.values(), layout.labels.__contains__)
     labels = {layout.label(frame, role).name for role in layout.columns}
     names = Names(layout.variables)
     spelling = {
@@ -51,38 +53,42 @@ def load_results(table: Table, layout: Layout) -> pd.DataFrame:
 
 
 def read_results(
-    frame: pd.DataFrame, layout: Layout, ledger: Ledger, intervened: object
+    frame: pd.DataFrame, layout: Layout, ledger: Ledger, intervened: object, correct: bool = False
 ) -> Results:
     """Where a row has an id, its blank labels mean that it was run as planned."""
     ids = _ids(frame, layout, ledger)
     states = _states(frame, layout, ids)
-    present = np.isin(layout.variables, frame.columns)
-    values = np.full((len(frame), len(layout.variables)), np.nan)
     ran = states == "done"  # the cells of a failed experiment may hold anything
-    values[np.ix_(ran, present)] = to_numbers(
-        frame.loc[ran, np.compress(present, layout.variables)]
-    )
-
     hard, soft = layout.targets(frame, intervened)
     levels = layout.levels(frame)
     unlabelled = (to_text(layout.label(frame, "intervention")) == "") & (intervened is None)
+    requests = [each for id in np.unique(ids[ids > 0]) if (each := ledger.entries[id].request)]
+    for request in requests:
+        rows, at = ids == request.id, request.variable
+        (soft if layout.always_soft[at] else hard)[rows & unlabelled, at] = True
+        levels[rows & (levels < 0)] = request.level
+
+    present = np.isin(layout.variables, frame.columns)
+    frame = layout.place_values(frame, hard, soft)
+    layout = layout.with_labels_of(frame[ran])
+    values = layout.values(frame, ran)
     no_value = np.isnan(layout.numbers(frame, "value"))
-    for id in np.unique(ids[ids > 0]):
-        if request := ledger.entries[id].request:
-            rows, at = ids == id, request.variable
-            (soft if layout.always_soft[at] else hard)[rows & unlabelled, at] = True
-            levels[rows & (levels < 0)] = request.level
-            values[rows & hard[:, at] & no_value & np.isnan(values[:, at]), at] = request.value
+    for request in requests:
+        rows, at = ids == request.id, request.variable
+        values[rows & hard[:, at] & no_value & np.isnan(values[:, at]), at] = request.value
     _check_variables(frame, layout, present, (layout.measured[levels] & ~hard)[ran])
-    _check_other_columns(frame, layout, labelled=intervened is not None or bool(ids.all()))
+    check_other_columns(frame, layout, labelled=intervened is not None or bool(ids.all()))
 
     hard[~ran] = False
     keep = ~ran | (~np.isnan(values) & ~hard).any(axis=1) | hard.all(axis=1)
     samples = layout.samples(frame[keep], values[keep], (hard[keep], soft[keep]), levels[keep])
+    replaced = set(ids[keep & (ids > 0)]) if correct else set()
+    staying = [block for id, block in ledger.blocks().items() if id not in replaced]
+    layout.check_kinds(frame[keep & ran], samples.take(ran[keep]), staying)
     costs = layout.numbers(frame, "cost")
     for row in np.flatnonzero(costs < 0)[:1]:
         raise InputError(f"{place(frame, row)}: the cost cannot be negative")
-    return Results(samples, ids[keep], states[keep], costs[keep])
+    return Results(samples, ids[keep], states[keep], costs[keep], layout.labels)
 
 
 def _ids(frame: pd.DataFrame, layout: Layout, ledger: Ledger) -> np.ndarray:
@@ -123,7 +129,7 @@ def _check_variables(
         )
 
 
-def _check_other_columns(frame: pd.DataFrame, layout: Layout, labelled: bool) -> None:
+def check_other_columns(frame: pd.DataFrame, layout: Layout, labelled: bool) -> None:
     """Notes may be left out. A label under another name may not: its rows would be misread."""
     others = frame.attrs["others"]
     if not others:

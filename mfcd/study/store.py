@@ -21,13 +21,16 @@ import numpy as np
 import mfcd
 from mfcd.core.errors import InputError
 
-FORMAT = 1  # SQLite's user_version
+# SQLite's user_version. A file gets the lowest format that can hold it, so that earlier releases
+# open all that they can read rightly. Each format holds all of the one before, unchanged.
+PLAIN_FORMAT = 1
+KINDS_FORMAT = 2  # adds declared kinds, and categories that are held as codes for their labels
+FORMAT = KINDS_FORMAT
 _APPLICATION_ID = int.from_bytes(b"mfcd")
 _LOCK_WAIT_SECONDS = 600  # another process may be planning for 1,000 variables
 _COLUMNS = "kind TEXT NOT NULL, body TEXT NOT NULL, arrays BLOB NOT NULL, checksum INTEGER NOT NULL"
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
     f"CREATE TABLE log (position INTEGER PRIMARY KEY, {_COLUMNS})",
     f"CREATE TABLE cache (name TEXT PRIMARY KEY, release TEXT NOT NULL, {_COLUMNS})",
 )
@@ -63,6 +66,7 @@ class Store:
         kind: str,
         settings: dict[str, Any],
         records: Iterable[Record] = (),
+        version: int = PLAIN_FORMAT,
     ) -> "Store":
         """A new store, in memory if `path` is None. It never replaces a file."""
         store = cls(None if path is None else Path(path))
@@ -75,7 +79,7 @@ class Store:
                 raise InputError(f"cannot create {path}: {error.strerror}") from None
         try:
             with store._transaction("IMMEDIATE") as connection:
-                for statement in _SCHEMA:
+                for statement in (*_SCHEMA, f"PRAGMA user_version = {version}"):
                     connection.execute(statement)
                 for record in (Record(kind, settings), *records):
                     store.append(record)

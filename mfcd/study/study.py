@@ -16,17 +16,27 @@ import pandas as pd
 from mfcd import design
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.fidelity import Fidelity
+from mfcd.core.kinds import Domain
 from mfcd.options import StudyOptions
 from mfcd.posterior import Posterior
 from mfcd.study import views
 from mfcd.study.changes import find_changes
 from mfcd.study.fits import Fits
 from mfcd.study.laboratory import Laboratory
-from mfcd.study.ledger import Entry, Ledger, Request, ask_record, data_record, tell_record
+from mfcd.study.ledger import (
+    Entry,
+    Ledger,
+    Request,
+    ask_record,
+    data_record,
+    labels_record,
+    tell_record,
+)
 from mfcd.study.results import load_results, read_results
-from mfcd.study.store import Store, refuse_existing
+from mfcd.study.store import KINDS_FORMAT, PLAIN_FORMAT, Record, Store, refuse_existing
 from mfcd.study.uncertainty import SETTLED, is_settled, uncertainty
 from mfcd.tables import Layout, Table, read_table
+from mfcd.tables.categories import Labels
 
 _KIND = "study"
 
@@ -42,7 +52,7 @@ class Study:
         path: a new file to keep the study in; see `load`. By default it lives in memory.
 
     Further keywords, besides all those of `fit`:
-        doses: {variable: the only values that it can be set to}.
+        doses: {variable: the only values, or labels, that it can be set to}.
         fixed: variables that cannot be set.
         costs: {variable: a factor on each fidelity's cost, or {fidelity: its own cost}}.
         samples: how many samples one experiment yields.
@@ -72,30 +82,34 @@ class Study:
         name = strategy if isinstance(strategy, str) else ""
         checked = checked.model_copy(update={"strategy": name})
         layout, samples = read_table(table, checked, intervened)
-        self._set_up(layout, checked, strategy)
+        records = [data_record(samples), *([labels_record(layout.labels)] if layout.labels else [])]
+        self._set_up(layout, strategy, records)
 
         # Fit first, so that data or options that cannot be fitted leave no file behind.
-        first = data_record(samples)
-        self._ledger.replay([first])
         self._fits.fit(self._ledger)
-        settings = {
-            "variables": layout.variables,
-            "unused": layout.unused,
-            "options": checked.model_dump(mode="json"),
-        }
-        self._store = Store.create(path, _KIND, settings, [first])
+        stored = self._options.model_dump(mode="json")
+        plain = not stored["kinds"]
+        if plain:
+            del stored["kinds"]
+        settings = {"variables": layout.variables, "unused": layout.unused, "options": stored}
+        version = PLAIN_FORMAT if plain else KINDS_FORMAT
+        self._store = Store.create(path, _KIND, settings, records, version)
         with suppress(OSError):  # the study exists now, with or without its cache
             self._fits.keep(self._ledger, self._store, planned=True)
 
-    def _set_up(
-        self, layout: Layout, options: StudyOptions, strategy: str | design.Strategy
-    ) -> None:
+    def _set_up(self, layout: Layout, strategy: str | design.Strategy, log: list[Record]) -> None:
+        assert isinstance(layout.options, StudyOptions)
         self._layout = layout
-        self._options = options
+        self._options = layout.options
         self._strategy = strategy
-        self._laboratory = Laboratory(layout, options)
-        self._fits = Fits(layout)
         self._ledger = Ledger()
+        self._replay(log)
+        self._laboratory = Laboratory(layout, self._options, self._ledger.first)
+        self._fits = Fits(layout)
+
+    def _replay(self, records: list[Record]) -> None:
+        self._ledger.replay(records)
+        self._layout.labels = self._ledger.labels
 
     def __repr__(self) -> str:
         ledger = self._synced()
@@ -136,12 +150,18 @@ class Study:
         frame = load_results(results, self._layout)
         with self._store.writing():
             ledger = self._synced()
-            read = read_results(frame, self._layout, ledger, intervened)
+            read = read_results(frame, self._layout, ledger, intervened, correct)
             if len(frame) and not len(read.ids):
                 raise InputError("nothing to tell: no row has a measurement or a status")
             changes = find_changes(read, ledger, self._laboratory, correct)
+            news = list(_new_categories(ledger.labels, read.labels)) if changes.entries else []
+            if news:
+                self._store.append(labels_record(read.labels))
             if changes.entries:
                 self._store.append(tell_record(changes.entries))
+        self._synced()  # for the labels, now that they are committed
+        for remark in news:
+            warnings.warn(remark, MfcdWarning, stacklevel=2)
         if changes.repeated:
             rows = (
                 "1 row that was" if changes.repeated == 1 else f"{changes.repeated} rows that were"
@@ -210,7 +230,7 @@ class Study:
 
     @property
     def _space(self) -> design.Space:
-        return self._laboratory.space(self._ledger.unrequested())
+        return self._laboratory.space(self._synced().unrequested(), self.posterior.data)
 
     def _preview(self, n: int) -> pd.DataFrame:
         """What `ask(n=n)` would give, without reserving it."""
@@ -222,7 +242,7 @@ class Study:
     def _synced(self) -> Ledger:
         """The ledger, with whatever this or another process has added to the log since."""
         with self._store.reading():
-            self._ledger.replay(self._store.read(self._ledger.replayed))
+            self._replay(self._store.read(self._ledger.replayed))
         return self._ledger
 
     def _plan(
@@ -236,10 +256,10 @@ class Study:
         seed = np.random.SeedSequence([self._options.seed, ledger.next_id, ledger.revision])
         plan = design.plan(
             posterior,
-            self._space,
+            self._laboratory.space(ledger.unrequested(), posterior.data),
             budget=left if budget is None else min(float(budget), left),
             n=1 if budget is None and n is None else n,
-            pending=[design.Experiment(e.variable, e.value, e.level) for e in ledger.pending],
+            pending=_still_possible(ledger.pending, posterior.data.domains),
             strategy=self._strategy,
             about=self._options.about,
             seed=int(seed.generate_state(1)[0] >> 1),
@@ -260,9 +280,8 @@ def load(path: str | PathLike[str], *, strategy: str | design.Strategy | None = 
     options = StudyOptions.check(store.settings["options"])
     study = Study.__new__(Study)
     layout = Layout(store.settings["variables"], options, store.settings["unused"])
-    study._set_up(layout, options, options.strategy if strategy is None else strategy)
+    study._set_up(layout, options.strategy if strategy is None else strategy, store.read())
     study._store = store
-    study._synced()
     return study
 
 
@@ -273,6 +292,22 @@ def _check_limits(budget: object, n: object) -> None:
         raise InputError(f"budget must be a number, zero or more, not {budget!r}")
     if n is not None and (not isinstance(n, Integral) or isinstance(n, bool) or n < 1):
         raise InputError(f"n must be a positive whole number, not {n!r}")
+
+
+def _still_possible(pending: list[Request], domains: Sequence[Domain]) -> list[design.Experiment]:
+    """A correction can remove the only rows of a category, and the model then knows it no more."""
+    return [
+        design.Experiment(each.variable, each.value, each.level)
+        for each in pending
+        if domains[each.variable].allows(each.value)
+    ]
+
+
+def _new_categories(before: Labels, after: Labels) -> Iterable[str]:
+    """A new label may be a slip of the hand."""
+    for name, labels in after.items():
+        if new := labels[len(before[name]) :]:
+            yield f"column {name!r} has new categories: {', '.join(map(repr, new))}"
 
 
 def _withdrawn(entry: Entry, failed: bool) -> Entry:

@@ -2,8 +2,10 @@
 
 from mfcd.tables.cells import to_text
 from mfcd.tables.files import Table, read_frame
-from mfcd.tables.layout import Layout, Samples, read_table
+from mfcd.tables.first import read_table
+from mfcd.tables.layout import Layout
 from mfcd.tables.numerals import to_numbers
+from mfcd.tables.samples import Samples
 from mfcd.tables.writing import as_csv, write_table
 
 __all__ = [

@@ -3,7 +3,7 @@
 import csv
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -23,30 +23,39 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_frame(
-    table: Table, variables: Collection[str] | None = None, labels: Collection[str] = ()
+    table: Table,
+    variables: Collection[str] | None = None,
+    labels: Collection[str] = (),
+    categories: Callable[[str], bool] = lambda name: False,
 ) -> pd.DataFrame:
     """The table's cells, not yet converted: see `to_numbers` and `to_text`.
 
     With `variables`, only they and the `labels` are loaded; an array's columns are named by them.
     Of an AnnData's annotations, only the `labels` are. The index holds a file's line numbers, and
-    `attrs["header"]` every column's name, loaded or not.
+    `attrs["header"]` every column's name, loaded or not. `categories` says which columns may hold
+    categories as text.
     """
     only = None if variables is None else [*variables, *labels]
     if isinstance(table, str | PathLike):
-        return _read_file(Path(table), only, labels)
+        return _read_file(Path(table), only, labels, categories)
     if isinstance(table, np.ndarray):
         table = _from_array(table, variables)
     elif type(table).__module__.startswith("anndata"):
-        return _tidy(_from_anndata(table, only, labels))
+        return _tidy(_from_anndata(table, only, labels), categories)
     if not isinstance(table, pd.DataFrame):
         raise InputError(
             "a table is a DataFrame, a file's path, a NumPy array or an AnnData, "
             f"not {type(table).__name__}"
         )
-    return _tidy(_select(table, only))
+    return _tidy(_select(table, only), categories)
 
 
-def _read_file(path: Path, only: Collection[str] | None, labels: Collection[str]) -> pd.DataFrame:
+def _read_file(
+    path: Path,
+    only: Collection[str] | None,
+    labels: Collection[str],
+    categories: Callable[[str], bool],
+) -> pd.DataFrame:
     suffix = path.suffix.lower()
     try:
         path.open("rb").close()  # each library words a missing file differently
@@ -60,7 +69,7 @@ def _read_file(path: Path, only: Collection[str] | None, labels: Collection[str]
             from mfcd.tables.delimited import read_delimited
 
             frame = read_delimited(path, only)
-        return _tidy(frame)
+        return _tidy(frame, categories)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeDecodeError as error:
@@ -169,14 +178,14 @@ def _select(frame: pd.DataFrame, only: Collection[str] | None) -> pd.DataFrame:
     return frame
 
 
-def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
+def _tidy(frame: pd.DataFrame, categories: Callable[[str], bool]) -> pd.DataFrame:
     """Drop empty rows, unnamed empty columns and an exported index."""
     filled = np.zeros(frame.shape, bool, order="F")
     for at, (_, column) in enumerate(frame.items()):
         filled[:, at] = _filled(column)
     rows, columns = filled.any(axis=1), np.asarray(filled.any(axis=0))
     frame = frame if rows.all() else frame[rows]
-    refuse_totals(frame)
+    refuse_totals(frame, categories)
 
     keep: dict[str, int] = {}
     for at, name in enumerate(frame.columns):

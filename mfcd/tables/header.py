@@ -1,15 +1,16 @@
 """Finding the table on a sheet: its header among titles and notes, and its end."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pandas as pd
 
 from mfcd.core.errors import InputError
-from mfcd.tables.cells import fold, is_number, place, text
+from mfcd.tables.cells import fold, is_number, place, text, to_text
 from mfcd.tables.limits import check_raw_shape
 
 HEAD_ROWS = 60  # how far down the header may lie
+_FEW_ROWS = 10  # in which a category may well occur only once
 _SUMMARY = re.compile(r"(grand |sub ?)?total|sum|mean|average|median|sd|std")
 
 
@@ -56,9 +57,16 @@ def choose_columns(names: Sequence[str], only: Collection[str] | None) -> list[i
     return chosen
 
 
-def refuse_totals(frame: pd.DataFrame) -> None:
-    """A last row of totals would pass for a sample."""
-    if len(frame):
-        label = next(filter(None, map(text, frame.iloc[-1].dropna())), "")
-        if _SUMMARY.fullmatch(fold(label).rstrip(":")) and label not in frame.columns:
-            raise InputError(f"{place(frame, -1)} ({label!r}) is not a sample; remove it")
+def refuse_totals(frame: pd.DataFrame, categories: Callable[[str], bool]) -> None:
+    """A last row of totals would pass for a sample. But "average" and "SD" can be categories."""
+    if not len(frame):
+        return
+    cells = frame.iloc[-1].reset_index(drop=True).dropna().items()
+    at, label = next(((at, text(cell)) for at, cell in cells if text(cell)), (0, ""))
+    if not _SUMMARY.fullmatch(fold(label).rstrip(":")) or label in frame.columns:
+        return
+    column = frame.iloc[:, at]
+    if categories(frame.columns[at]) or isinstance(column.dtype, pd.CategoricalDtype):
+        if len(frame) <= _FEW_ROWS or label in to_text(column)[:-1]:
+            return
+    raise InputError(f"{place(frame, -1)} ({label!r}) is not a sample; remove it")

@@ -2,64 +2,45 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position, unknown
 from mfcd.core.fidelity import declared_noise
-from mfcd.core.kinds import infer_domain
+from mfcd.core.kinds import MOST_LEVELS, TRUTH, Domain, infer_domain
 from mfcd.options import FitOptions
-from mfcd.tables.cautions import warn_of_repeated_rows, warn_of_reversed_fidelities
+from mfcd.tables.categories import Labels, is_blank, new_labels, to_categorical, to_codes
 from mfcd.tables.cells import MISSING, fold, place, text, to_text
-from mfcd.tables.columns import find_label, find_variables, label_columns, without_counter
-from mfcd.tables.files import Table, read_frame
+from mfcd.tables.columns import find_label, label_columns
+from mfcd.tables.declared import check_cells, declared_kinds
 from mfcd.tables.labels import Names, parse_targets, write_targets
-from mfcd.tables.limits import check_shape
 from mfcd.tables.numerals import to_numbers
-
-_TEXT_ADVICE = (
-    ". If it labels batches, name it with --batch; if it says what was set, call it "
-    "'intervention'; else leave it out with --ignore (in Python: batch=, ignore=)"
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Samples:
-    """Checked rows. The fields are those of `Dataset`, but batches keep their names."""
-
-    values: np.ndarray
-    hard: np.ndarray
-    soft: np.ndarray
-    level: np.ndarray
-    batch: np.ndarray  # (n,) str
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, rows: np.ndarray) -> "Samples":
-        return Samples(**{name: array[rows] for name, array in vars(self).items()})
-
-    @staticmethod
-    def join(parts: Sequence["Samples"]) -> "Samples":
-        fields = zip(*(vars(part).values() for part in parts), strict=True)
-        return parts[0] if len(parts) == 1 else Samples(*map(np.concatenate, fields))
+from mfcd.tables.samples import Samples
 
 
 class Layout:
     """How the tables of one fit or study are to be read."""
 
     def __init__(
-        self, variables: Sequence[str], options: FitOptions, unused: Iterable[str] = ()
+        self,
+        variables: Sequence[str],
+        options: FitOptions,
+        unused: Iterable[str] = (),
+        labels: Labels | None = None,
     ) -> None:
         self.variables = tuple(variables)
         self.unused = tuple(unused)  # the first table's other columns
         self.options = options
         self.fidelities = options.instruments()
         self.columns = label_columns(options, variables)
-        self.log = self._mask("log", options.log)
+        self.kinds = declared_kinds(options, variables)  # None where it is to be inferred
+        self.labels: Labels = labels or {}
+        self.log = self._logged()
         self.always_soft = self._mask("soft", options.soft)
         self.measured = ~np.isinf([declared_noise(each, variables) for each in self.fidelities])
 
@@ -72,6 +53,56 @@ class Layout:
         column = self.label(frame, role).to_frame()
         column.attrs = frame.attrs
         return to_numbers(column)[:, 0]
+
+    def place_values(self, frame: pd.DataFrame, hard: np.ndarray, soft: np.ndarray) -> pd.DataFrame:
+        """The frame with only numbers under `value`: a label moves to its variable's own column."""
+        value = self.label(frame, "value")
+        if value.name not in frame or (is_numeric_dtype(value) and not self.labels):
+            return frame
+        frame, cells = frame.copy(deep=False), value.astype(object)
+        for name, labels in self.labels.items():
+            at = self.variables.index(name)
+            own = frame.get(name, pd.Series(np.nan, frame.index)).astype(object)
+            moved = hard[:, at] & (hard.sum(axis=1) == 1) & is_blank(own, labels)
+            if moved.any():
+                frame[name] = np.where(moved, cells, own)
+            cells = cells.mask(hard[:, at] | soft[:, at])
+        truth = pd.Series(to_text(cells)).str.casefold().map(TRUTH).to_numpy(float)
+        frame[value.name] = np.where(np.isnan(truth), cells, truth)
+        return frame
+
+    def with_labels_of(self, frame: pd.DataFrame) -> "Layout":
+        """A layout that also knows the frame's new labels, except those of an ordinal."""
+        layout = copy(self)
+        layout.labels = {
+            name: [*known, *new_labels(frame[name], known)]
+            if name in frame and self.kinds[self.variables.index(name)] != "ordinal"
+            else known
+            for name, known in self.labels.items()
+        }
+        return layout
+
+    def enter_codes(self, frame: pd.DataFrame, values: np.ndarray) -> None:
+        """Fill the columns of `values` (n, d) that the frame writes as labels."""
+        for name, labels in self.labels.items():
+            if name in frame:
+                values[:, self.variables.index(name)] = to_codes(frame[name], labels)
+
+    def values(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+        """(n, d) the variables' cells in the `rows` of a mask; NaN in other rows and if blank."""
+        present = np.isin(self.variables, frame.columns)
+        chosen = frame.loc[rows, np.compress(present, self.variables)]
+        read = np.full((len(chosen), len(self.variables)), np.nan)
+        read[:, present] = to_numbers(chosen, skip=self.labels)
+        self.enter_codes(chosen, read)
+        values = np.full((len(frame), len(self.variables)), np.nan)
+        values[rows] = read
+        return values
+
+    def shown(self, at: int, value: float) -> float | str:
+        """A variable's value as the user writes it."""
+        labels = self.labels.get(self.variables[at])
+        return labels[int(value)] if labels else value
 
     def targets(self, frame: pd.DataFrame, intervened: object) -> tuple[np.ndarray, np.ndarray]:
         """Masks (n, d) of the hard and of the soft interventions."""
@@ -148,14 +179,32 @@ class Layout:
         batch = to_text(self.label(frame, "batch")).astype(str)
         return Samples(np.ascontiguousarray(values), hard, soft, levels, batch)
 
+    def check_kinds(
+        self, frame: pd.DataFrame, samples: Samples, earlier: Sequence[Samples] = ()
+    ) -> None:
+        """Refuse the frame's samples if the declared kinds cannot hold them and `earlier` ones."""
+        for at, kind in enumerate(self.kinds):
+            if kind is not None:
+                column = pd.Series(samples.values[:, at], frame.index, name=self.variables[at])
+                before = np.concatenate([[], *(each.values[:, at] for each in earlier)])
+                check_cells(column, kind, before, partial(self.shown, at))
+
+    def domain(self, samples: Samples, at: int) -> Domain:
+        """The kind of one variable, and the values that it takes in these samples."""
+        column, kind = samples.values[:, at], self.kinds[at]
+        measured = ~np.isnan(column)
+        if kind is None:
+            return infer_domain(column[measured & ~samples.hard[:, at]])
+        levels = tuple(np.unique(column[measured]).tolist()) if kind in MOST_LEVELS else ()
+        labels = self.labels.get(self.variables[at])
+        shown = tuple(labels[int(level)] for level in levels) if labels else ()
+        return Domain(kind, levels, shown, declared=True)
+
     def dataset(self, samples: Samples) -> Dataset:
         codes, names = pd.factorize(samples.batch)
         batch = pd.factorize(np.array(list(map(fold, names)), object))[0][codes]
         values, hard, soft, level = samples.values, samples.hard, samples.soft, samples.level
-        own = ~hard & ~np.isnan(values)
-        domains = tuple(
-            infer_domain(column[rows]) for column, rows in zip(values.T, own.T, strict=True)
-        )
+        domains = tuple(self.domain(samples, at) for at in range(len(self.variables)))
         return Dataset(
             self.variables, self.fidelities, values, hard, soft, level, batch, self.log, domains
         )
@@ -181,39 +230,27 @@ class Layout:
         }
         labels = {self.columns[role]: labels[role] for role in labels if role in self.columns}
         frame = pd.DataFrame(samples.values, columns=list(self.variables))
+        for name, categories in self.labels.items():
+            at = self.variables.index(name)
+            ordered = self.kinds[at] == "ordinal"
+            frame[name] = to_categorical(samples.values[:, at], categories, ordered)
         return pd.concat([frame, pd.DataFrame(labels)], axis=1)
+
+    def _logged(self) -> np.ndarray:
+        """`log=True` passes over the variables that are declared discrete."""
+        mask = self._mask("log", self.options.log)
+        for at, kind in enumerate(self.kinds):
+            if self.options.log is True:
+                mask[at] = kind in (None, "continuous")
+            elif mask[at] and kind in MOST_LEVELS:
+                raise InputError(f"log: {self.variables[at]!r} is {kind}, so it has no logarithm")
+        return mask
 
     def _mask(self, option: str, names: bool | Iterable[str]) -> np.ndarray:
         mask = np.full(len(self.variables), names is True)
         if not isinstance(names, bool):
             mask[[position(f"variable in {option}:", n, self.variables) for n in names]] = True
         return mask
-
-
-def read_table(
-    table: Table, options: FitOptions, intervened: object = None
-) -> tuple[Layout, Samples]:
-    """Read the first table of a fit or study, which settles what its variables are."""
-    wanted = options.variables and list(map(text, options.variables))
-    columns = label_columns(options, wanted or ())
-    frame = read_frame(table, wanted, columns.values())
-    variables = find_variables(frame, columns, wanted, options.ignore)
-    check_shape(len(frame), len(variables))
-    if not len(frame):
-        raise InputError("the table has no rows of measurements")
-    values = to_numbers(frame[variables], _TEXT_ADVICE)
-    if wanted is None:
-        variables, values = without_counter(variables, values)
-    if len(variables) < 2:
-        raise InputError(f"a graph needs at least 2 variables, and the table has {variables}")
-
-    unused = set(frame.attrs["header"]) - set(variables)
-    layout = Layout(variables, options, sorted(unused))
-    targets, levels = layout.targets(frame, intervened), layout.levels(frame)
-    samples = layout.samples(frame, values, targets, levels)
-    warn_of_repeated_rows(frame, samples.values)
-    warn_of_reversed_fidelities(layout.fidelities)
-    return layout, samples
 
 
 def _check_mask(intervened: object, variables: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Cells as numbers. A cell that could mean two numbers is an error, never a guess."""
 
+from collections.abc import Container
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,17 +9,24 @@ import pyarrow.compute as pc
 from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
 from mfcd.core.errors import InputError
+from mfcd.core.kinds import TRUTH
 from mfcd.tables.cells import MISSING, NUMERAL, is_number, place, text
 
 _LARGEST = 1e100  # sums of squares must stay finite
+_TRUTH_OR_BIT = r"^(true|false|[01]([.,]0*)?)$"
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
 
-def to_numbers(frame: pd.DataFrame, advice: str = "") -> np.ndarray:
-    """The frame as float64, NaN where blank. `advice` ends the error for a column of text."""
+def to_numbers(frame: pd.DataFrame, advice: str = "", skip: Container[str] = ()) -> np.ndarray:
+    """The frame as float64, NaN where blank and in the columns to `skip`.
+
+    `advice` ends the error for a column of text.
+    """
     values = np.full(frame.shape, np.nan, order="F")
     written: dict[int, pa.Array] = {}
-    for at, (_, column) in enumerate(frame.items()):
+    for at, (name, column) in enumerate(frame.items()):
+        if name in skip:
+            continue
         if is_numeric_dtype(column) and not is_complex_dtype(column):
             values[:, at] = column.to_numpy(np.float64, na_value=np.nan)
             continue
@@ -56,10 +65,27 @@ class _Numerals:
         cells = pc.utf8_trim_whitespace(pc.replace_substring(self._cells, "\N{MINUS SIGN}", "-"))
         self._cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
         if self._first(NUMERAL, False) >= 0:
+            self._read_truth()
             self._remove_thousands_separators()
             self._check_numerals(advice)
         self._check_decimal_commas()
         return pc.replace_substring(self._cells, ",", ".").cast(pa.float64()).to_numpy()
+
+    def _read_truth(self) -> None:
+        """TRUE and FALSE are 1 and 0, in a column that holds nothing else. Elsewhere, slips."""
+        lower = pc.utf8_lower(self._cells)
+        fits = pc.match_substring_regex(lower, _TRUTH_OR_BIT).fill_null(True).to_numpy()
+        words = pc.is_in(lower, pa.array(list(TRUTH))).to_numpy()
+        fits, words = (each.reshape(len(self._columns), -1) for each in (fits, words))
+        # Where they are the most, it is the other cell that the error has to name.
+        switches = fits.all(axis=1) | (words.sum(axis=1) > (~fits).sum(axis=1))
+        for column, row in np.argwhere(switches[:, None] & ~fits)[:1]:
+            raise InputError(
+                f"{_cell(self._frame, row, self._columns[column])} is neither true nor false, as "
+                "the rest of its column is; mend it, or declare the column categorical in `kinds`"
+            )
+        bits = pc.if_else(pc.equal(lower, "true"), "1", "0").cast(pa.large_string())
+        self._cells = pc.if_else((words & switches[:, None]).ravel(), bits, self._cells)
 
     def _remove_thousands_separators(self) -> None:
         """1,234 is taken for 1234 only beside a number such as 1,234.5 or 1,234,567."""

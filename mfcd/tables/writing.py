@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from mfcd.core.errors import InputError
 from mfcd.tables.cells import FORMULA_START
@@ -19,7 +19,7 @@ def as_csv(frame: pd.DataFrame, separator: str = ",") -> str:
     guarded = frame.rename(columns=_guard)
     for at, (_, column) in enumerate(frame.items()):
         if not is_numeric_dtype(column):
-            guarded.isetitem(at, column.map(_guard))
+            guarded.isetitem(at, column.astype(object).map(_guard))
     return guarded.to_csv(sep=separator, index=False, lineterminator="\n")
 
 
@@ -56,7 +56,9 @@ def check_suffix(path: Path) -> str:
 
 def _encode(frame: pd.DataFrame, suffix: str) -> bytes:
     if suffix == ".parquet":
-        return frame.to_parquet(index=False)
+        # A column has one type there, so numbers beside labels become text too.
+        mixed = [name for name in frame if infer_dtype(frame[name]).startswith("mixed")]
+        return frame.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False)
     if suffix == ".xlsx":
         content = io.BytesIO()
         options = {"strings_to_formulas": False, "strings_to_urls": False}

@@ -57,6 +57,18 @@ def started(run, first_study):
     return run
 
 
+@pytest.fixture
+def labelled(run):
+    """The same, with a table of labels and counts."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"strain": random.choice(["-/-", "[wt]"], 80), "n": random.poisson(30, 80)}
+    )
+    table["size"] = 2 * (table.strain == "-/-") + random.normal(size=80)
+    table.to_csv("data.csv", index=False)
+    return run
+
+
 def test_fit_prints_the_posterior(run):
     edges = pd.read_csv(io.StringIO(run("fit data.csv --format csv --seed 1").out))
     p = mfcd.fit("data.csv", seed=1).edge_probabilities()
@@ -209,3 +221,42 @@ def test_a_batch_from_the_logarithms_of_the_sachs_data(run, shared_data):
     assert 1 <= plan["cost"].sum() <= 4
     for row in plan.itertuples():
         assert table[row.intervention].min() <= row.value <= table[row.intervention].max()
+
+
+def test_kinds_are_declared_by_flags_and_the_file(labelled):
+    Path("kinds.toml").write_text('kinds = { strain = "binary", n = "count" }')
+    assert "--kinds NAME=categorical" in labelled("fit data.csv", status=2).err
+    assert "(1 categorical, 1 count)" in labelled("fit data.csv --kinds strain=categorical").out
+    assert "(1 binary)" in labelled("fit data.csv --kinds strain=binary,n=continuous").out
+    assert "(1 binary)" in labelled("fit data.csv --config kinds.toml --kinds n=continuous").out
+    assert "(2 categorical)" in labelled("fit data.csv --kinds categorical --ignore size").out
+    assert "VARIABLE=KIND" in labelled("fit data.csv --kinds n=count,binary", status=2).err
+    assert (
+        "line 2, column 'size'"
+        in labelled("fit data.csv --config kinds.toml --kinds size=count", status=2).err
+    )
+
+
+def test_a_round_with_labels(labelled):
+    Path("kinds.toml").write_text(
+        'kinds.strain = "categorical"\ndoses.strain = ["-/-"]\nbounds = {}'
+    )
+    labelled("init s.db --data data.csv --config kinds.toml")
+    assert "-/-" in labelled("ask s.db -n 2 --output plan.csv").out
+    plan = pd.read_csv("plan.csv")
+    assert plan["value"].tolist() == ["'-/-"] * 2
+    plan.assign(n=[28, 31], size=[2.1, 1.7]).to_csv("plan.csv", index=False)
+    assert "-/-" in labelled("tell s.db plan.csv").out
+    assert "-/-" in labelled("status s.db").out
+    labelled("export s.db --format data --output all.csv")
+    again = mfcd.fit("all.csv", kinds={"strain": "categorical"})
+    assert again.data.domains == mfcd.load("s.db").posterior.data.domains
+
+
+def test_optimize_plans_labels(labelled):
+    pytest.importorskip("botorch")
+    labelled("init s.db --data data.csv --kinds strain=categorical --require strain,size")
+    assert "strain = -/-" in labelled("optimize s.db --target size --maximize -o plan.csv").out
+    pd.read_csv("plan.csv").assign(size=2.2).fillna({"n": 30}).to_csv("plan.csv", index=False)
+    labelled("tell s.db plan.csv")
+    assert mfcd.load("s.db").data["strain"].iloc[-1] == "-/-"

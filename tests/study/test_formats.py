@@ -43,7 +43,7 @@ def test_the_study_goes_on(sample):
     assert (p.at["µ", "flow rate"], p.at["flow rate", "A"], p.at["µ", "B"]) == (1, 0, 0)
     plan = study.ask()
     assert plan["id"].tolist() == [7]
-    assert plan["target"].item() in ("A", "B")
+    assert plan["target"].item() in ("A", "B", "tissue")
     results = study.data[:1].assign(id=5, target="A", A=2.0)
     assert study.tell(results)["state"].tolist() == ["done"]
 

@@ -24,6 +24,12 @@ def check(data: Dataset, knowledge: Knowledge) -> tuple[Knowledge, list[str]]:
         raise InputError(f"method 'licence' takes at most {MOST_VARIABLES} variables, not {d}")
     if n < FEWEST_ROWS:
         raise InputError(f"method 'licence' needs at least {FEWEST_ROWS} rows, not {n}")
+    for name, domain in zip(data.variables, data.domains, strict=True):
+        if domain.kind == "categorical":
+            raise InputError(
+                f"method 'licence' treats every variable as a number, and {name!r} is categorical; "
+                "use the default method, declare it binary or ordinal, or leave it out"
+            )
     notes: list[str] = []
     inert = inert_variables(data, notes)
     refuse_redundant(data, np.logical_not(inert.all(axis=0)))

@@ -24,12 +24,14 @@ def sample(rows, **setting):
     a = setting.get("A", random.normal(size=rows))
     b, knocked = a + 0.3 * random.normal(size=rows), random.normal(size=rows)
     table = pd.DataFrame({"A": a, "B": b, "flow rate": random.lognormal(size=rows), "µ": knocked})
-    return table.round(3).assign(day="first")
+    table["tissue"] = setting.get("tissue", random.choice(["gut", "skin"], rows))
+    table["stage"] = random.choice(["low", "high"], rows)
+    return table.round(3).assign(cells=random.poisson(5, rows), day="first")
 
 
 class Scripted:
     def choose(self, request):
-        return [("A", 2.0, "exact")] * 5
+        return [("A", 2.0, "exact")] * 3 + [("tissue", "skin", "exact"), ("A", 2.0, "exact")]
 
 
 study = mfcd.Study(
@@ -41,9 +43,10 @@ study = mfcd.Study(
     bounds={"A": (-2, 2)},
     path=PATH,
     seed=7,
-    variables=["A", "B", "flow rate", "µ"],
+    variables=["A", "B", "flow rate", "µ", "tissue", "stage", "cells"],
     ignore=["note"],
     batch="day",
+    kinds={"tissue": "categorical", "stage": ["low", "mid", "high"], "cells": "count"},
     log=["flow rate"],
     soft=["µ"],
     controls=["DMSO"],
@@ -53,7 +56,7 @@ study = mfcd.Study(
     tiers=[["B"], ["µ"]],
     edge_priors={("A", "B"): 0.6},
     method_options={"mechanism": "linear"},
-    doses={"B": [0]},
+    doses={"B": [0], "tissue": ["skin"]},
     fixed=["flow rate"],
     costs={"B": 2, "µ": {"screen": 1}},
     samples=2,
@@ -66,7 +69,8 @@ study.tell(sample(3, A=2.0).assign(id=1), correct=True)
 study.tell(sample(2, A=1.7)[["A", "B", "day"]].assign(id=2, fidelity="screen"))
 study.cancel(3, failed=True)
 study.cancel(4)
-study.tell(sample(3).assign(target=["B (soft)", "A+B", "µ"], day="second", cost=0.5))
+extra = sample(3, tissue="bone")
+study.tell(extra.assign(target=["B (soft)", "A+B", "µ"], day="second", cost=0.5))
 
 tables = {name: getattr(study, name) for name in ("data", "experiments", "history")}
 expected = {name: table.to_csv(index=False).splitlines() for name, table in tables.items()}

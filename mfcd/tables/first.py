@@ -1,0 +1,67 @@
+"""The first table of a fit or study, which settles what its variables are."""
+
+from itertools import compress
+
+import numpy as np
+
+from mfcd.core.errors import InputError
+from mfcd.core.kinds import MOST_LEVELS
+from mfcd.options import FitOptions
+from mfcd.tables.cautions import warn_of_repeated_rows, warn_of_reversed_fidelities
+from mfcd.tables.cells import text
+from mfcd.tables.columns import find_variables, label_columns, without_counter
+from mfcd.tables.declared import declared_kind, find_labels
+from mfcd.tables.files import Table, read_frame
+from mfcd.tables.layout import Layout
+from mfcd.tables.limits import check_shape
+from mfcd.tables.numerals import to_numbers
+from mfcd.tables.samples import Samples
+
+_TEXT_ADVICE = (
+    ". If it labels batches, name it with --batch; if it says what was set, call it "
+    "'intervention'; if it is a variable, declare it with --kinds NAME=categorical; else leave it "
+    "out with --ignore (in Python: batch=, kinds=, ignore=)"
+)
+
+
+def read_table(
+    table: Table, options: FitOptions, intervened: object = None
+) -> tuple[Layout, Samples]:
+    """The layout's options are the given ones, with what the table itself has settled."""
+    wanted = options.variables and list(map(text, options.variables))
+    columns = label_columns(options, wanted or ())
+    frame = read_frame(
+        table, wanted, columns.values(), lambda name: declared_kind(options, name) in MOST_LEVELS
+    )
+    variables = find_variables(frame, columns, wanted, options.ignore)
+    check_shape(len(frame), len(variables))
+    if not len(frame):
+        raise InputError("the table has no rows of measurements")
+    options, labels = find_labels(frame, variables, options)
+    values = to_numbers(frame[variables], _TEXT_ADVICE, skip=labels)
+    named = () if isinstance(options.kinds, str) else options.kinds
+    if wanted is None and not any(name in named for name in variables[:1]):
+        variables, values = without_counter(variables, values)
+    if len(variables) < 2:
+        raise InputError(f"a graph needs at least 2 variables, and the table has {variables}")
+
+    unused = sorted(set(frame.attrs["header"]) - set(variables))
+    layout = Layout(variables, options, unused, labels)
+    if options.log is True and (switches := _switches(values) & layout.log).any():
+        logged = list(compress(variables, layout.log & ~switches))
+        layout = Layout(variables, options.model_copy(update={"log": logged}), unused, labels)
+    targets, levels = layout.targets(frame, intervened), layout.levels(frame)
+    frame = layout.place_values(frame, *targets)
+    layout = layout.with_labels_of(frame)
+    layout.enter_codes(frame, values)
+    samples = layout.samples(frame, values, targets, levels)
+    layout.check_kinds(frame, samples)
+    warn_of_repeated_rows(frame, samples.values)
+    warn_of_reversed_fidelities(layout.fidelities)
+    return layout, samples
+
+
+def _switches(values: np.ndarray) -> np.ndarray:
+    """(d,) bool: the columns of 0 and 1, or false and true, which have no use for a logarithm."""
+    bits = (values == 0) | (values == 1) | np.isnan(values)
+    return bits.all(axis=0) & (values == 0).any(axis=0)
