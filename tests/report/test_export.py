@@ -55,7 +55,7 @@ def test_the_data_come_back_whole(suffix, run, study_path, tmp_path):
     run("export", study_path, "--format", "data", "-o", path)
     again = mfcd.fit(path, study._layout.fidelities)
     assert again.variables == study.posterior.variables
-    assert len(again.data.values) == 201 and again._data.hard.sum() == 1
+    assert len(again.data.values) == 201 and again.data.hard.sum() == 1
     for field in ("values", "hard", "level"):
         stored = getattr(study.posterior.data, field)
         np.testing.assert_allclose(getattr(again.data, field), stored, rtol=1e-14)
