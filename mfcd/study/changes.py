@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError
-from mfcd.study.duplicates import among, fingerprints, told_before, unrounded
+from mfcd.study.duplicates import among, fingerprints, is_discrete, told_before, unrounded
 from mfcd.study.laboratory import Laboratory
 from mfcd.study.ledger import Entry, Ledger, Request
 from mfcd.study.results import Results
@@ -23,7 +23,8 @@ class Changes:
 def find_changes(results: Results, ledger: Ledger, lab: Laboratory, correct: bool) -> Changes:
     """The entries that these results add or replace."""
     stored = {id: fingerprints(block) for id, block in ledger.blocks().items()}
-    prints = fingerprints(unrounded(results.samples, ledger.samples()))
+    known = ledger.samples()
+    prints, discrete = fingerprints(unrounded(results.samples, known)), is_discrete(known)
     if correct and len(results.ids) and not results.ids.any():
         raise InputError(
             "a correction needs the id of the experiment that it replaces; the study's data "
@@ -39,10 +40,10 @@ def find_changes(results: Results, ledger: Ledger, lab: Laboratory, correct: boo
             stored[id] = prints[ran]
         else:
             changes.repeated += len(rows)
-    changes.entries += _claim_extra_rows(changes.entries, ledger, stored)
+    changes.entries += _claim_extra_rows(changes.entries, ledger, stored, discrete)
 
     loose = np.flatnonzero(results.ids == 0)
-    fresh = loose[~told_before(prints[loose], stored)]
+    fresh = loose[~told_before(prints[loose], stored, discrete)]
     changes.repeated += len(loose) - len(fresh)
     if len(fresh):
         cost = float(np.nansum(results.costs[fresh]))
@@ -97,7 +98,7 @@ def _is_news(before: Entry, after: Entry, old: np.ndarray, new: np.ndarray, corr
 
 
 def _claim_extra_rows(
-    answers: list[Entry], ledger: Ledger, stored: dict[int, np.ndarray]
+    answers: list[Entry], ledger: Ledger, stored: dict[int, np.ndarray], discrete: bool
 ) -> list[Entry]:
     """Rows first told without their id, and now with it, move to their experiment."""
     answered = {entry.id for entry in answers}
@@ -105,7 +106,7 @@ def _claim_extra_rows(
     reduced = []
     for entry in ledger.entries.values():
         if entry.state == "extra" and entry.samples and entry.id not in answered:
-            moved = told_before(stored[entry.id], {0: stored[0], 1: claimed})
+            moved = told_before(stored[entry.id], {0: stored[0], 1: claimed}, discrete)
             moved &= np.isin(stored[entry.id], claimed)
             if moved.any():
                 cost = entry.cost * float(1 - moved.mean())

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from mfcd.core.kinds import ROWS_PER_LEVEL
 from mfcd.tables import Samples
 
 # Saving a table again may round its numbers, as Excel, float32 and "%f" do. The change is taken to
@@ -44,6 +45,11 @@ def fingerprints(samples: Samples) -> np.ndarray:
     return pd.util.hash_pandas_object(labels, index=False).to_numpy()
 
 
+def is_discrete(samples: Samples) -> bool:
+    """Whether every column repeats its values, so that none can tell the rows apart."""
+    return all(ROWS_PER_LEVEL * len(pd.unique(each)) <= len(each) for each in samples.values.T)
+
+
 def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Which fingerprints of `rows` have a partner in `others`, each partner serving once."""
     others = np.sort(others)
@@ -51,14 +57,16 @@ def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return pd.Series(rows).groupby(rows).cumcount().to_numpy() < partners
 
 
-def told_before(rows: np.ndarray, stored: Mapping[int, np.ndarray]) -> np.ndarray:
+def told_before(rows: np.ndarray, stored: Mapping[int, np.ndarray], discrete: bool) -> np.ndarray:
     """Which of these rows repeat the stored blocks of rows.
 
     Measurements with many digits are recognised one by one. Coarse ones, such as small counts,
     recur in honest new data, so there only a whole block that comes again is a repeat.
+    Where the data are `discrete`, a single pair of equal rows shows that they are coarse.
     """
     everything = np.concatenate(list(stored.values()))
-    if pd.Series(everything).duplicated().mean() < _COARSE:
+    recurring = pd.Series(everything).duplicated().mean()
+    if recurring == 0 or (recurring < _COARSE and not discrete):
         return among(rows, everything)
     repeated = np.zeros(len(rows), bool)
     for block in stored.values():
