@@ -1,5 +1,6 @@
 """What the kinds of a learned graph's variables mean for an optimisation."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from mfcd.cbo import problem
 from mfcd.cbo.problem import Cost, Lever
 from mfcd.core.dataset import Dataset
-from mfcd.core.errors import InputError, position
+from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.core.kinds import Domain
 
 
@@ -81,5 +82,7 @@ def _restricted(name: str, lever: Lever, domain: Domain) -> Lever:
     lever = replace(lever, is_categorical=domain.kind == "categorical")
     if lever.doses is not None:
         return lever
+    if remark := domain.narrowing(name, lever.low, lever.high):
+        warnings.warn(remark, MfcdWarning, stacklevel=5)
     doses, is_count = domain.within(name, lever.low, lever.high)
     return replace(lever, doses=doses, is_count=is_count)

@@ -50,6 +50,8 @@ class Domain:
         """A value or label that the user gives the variable `name`, as a number that it allows."""
         if self.labels:
             label = f"{value:.15g}" if isinstance(value, float) else str(value)
+            alike = [each for each in self.labels if each.casefold() == label.casefold()]
+            label = alike[0] if len(alike) == 1 else label
             if label not in self.labels:
                 raise InputError(f"{self._describe(name)}, so it cannot be {label!r}")
             return self.levels[self.labels.index(label)]
@@ -85,6 +87,19 @@ class Domain:
         if self.declared and self.kind != "continuous":
             raise InputError(f"{self._describe(name)}, so it has no value from {low:g} to {high:g}")
         return None, False
+
+    def narrowing(self, name: str, low: float, high: float) -> str | None:
+        """A remark, if levels that were only inferred leave an end of the user's range unused."""
+        inside = [level for level in self.levels if low <= level <= high]
+        if self.declared or self.levels == (0, 1) or not inside:
+            return None
+        if self.levels[0] <= low and high <= self.levels[-1]:
+            return None
+        values = ", ".join(f"{level:g}" for level in inside)
+        return (
+            f"{name!r} looks {self.kind}, so it is set only to {values}; "
+            f"to use all of {low:g} to {high:g}, declare it continuous or a count in `kinds`"
+        )
 
     def _describe(self, name: str) -> str:
         if self.kind == "count":

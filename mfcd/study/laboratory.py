@@ -1,6 +1,6 @@
 """What the laboratory can run, and at which price."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -76,6 +76,13 @@ class Laboratory:
             frozenset(counts),
             frozenset(inferred),
         )
+
+    def remarks(self, data: Dataset) -> Iterator[str]:
+        """Where an inferred kind leaves part of the `bounds` unused."""
+        for at, (low, high) in self._bounds.items():
+            remark = _settable_domain(data, at).narrowing(data.variables[at], low, high)
+            if remark and at not in self._doses:
+                yield remark
 
     def price(self, samples: Samples) -> float:
         """What these rows cost: one experiment per distinct set of targets and fidelity.

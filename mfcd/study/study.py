@@ -86,7 +86,8 @@ class Study:
         self._set_up(layout, strategy, records)
 
         # Fit first, so that data or options that cannot be fitted leave no file behind.
-        self._fits.fit(self._ledger)
+        for remark in self._laboratory.remarks(self._fits.fit(self._ledger).data):
+            warnings.warn(remark, MfcdWarning, stacklevel=2)
         stored = self._options.model_dump(mode="json")
         plain = not stored["kinds"]
         if plain:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -91,15 +92,16 @@ def _distinct(column: pd.Series) -> np.ndarray:
 
 
 def _has_text(column: pd.Series, kind: str) -> bool:
-    """Whether some cell is no number. TRUE and FALSE are 1 and 0, except as categories."""
+    """Whether some cell is no number. Only as categories are TRUE, FALSE and `none` text."""
     if is_numeric_dtype(column):
         return False
     if isinstance(column.dtype, pd.CategoricalDtype):
         cells = column.cat.categories
     else:
         cells = pd.unique(column[to_text(column) != ""])
-    plain = {*MISSING, *(() if kind == "categorical" else TRUTH)}
-    written = (text(cell).replace("\N{MINUS SIGN}", "-") for cell in cells if isinstance(cell, str))
+    plain = _BLANK if kind == "categorical" else {*MISSING, *TRUTH}
+    others = (cell for cell in cells if not isinstance(cell, Real | np.bool_))
+    written = (text(cell).replace("\N{MINUS SIGN}", "-") for cell in others)
     return any(fold(cell) not in plain and not is_number(cell) for cell in written)
 
 

@@ -71,6 +71,12 @@ def test_a_cost_function_gets_labels(study):
     assert dict(zip(plan["medium"], plan["cost"], strict=True)) == {"agar": 2, "milk": 5}
 
 
+def test_a_range_beyond_inferred_levels_is_pointed_out(study):
+    posterior = mfcd.fit(study.data[["Y"]].assign(dose=[1, 2, 4] * 50))
+    with pytest.warns(mfcd.MfcdWarning, match="'dose' looks ordinal, .* 0 to 9"):
+        cbo.Optimizer(posterior, "Y", {"dose": (0, 9)})
+
+
 def test_a_single_label_can_be_the_domain(study):
     plan = cbo.Optimizer(study, "Y", {"medium": ["milk"], "lit": (0, 1)}, maximize=True).ask(n=2)
     assert set(plan["medium"].dropna()) == {"milk"}

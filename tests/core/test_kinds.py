@@ -31,6 +31,14 @@ def test_labels_and_codes_are_inverse():
     assert list(map(TISSUE.decode, TISSUE.levels)) == ["gut", "skin"]
 
 
+def test_a_label_may_be_in_another_case_if_only_one_fits():
+    assert Domain("binary", (0, 1), ("FALSE", "TRUE"), True).encode("v", True) == 1
+    genotype = Domain("categorical", (0, 1), ("AA", "Aa"), True)
+    assert genotype.encode("v", "Aa") == 1
+    with pytest.raises(InputError, match="cannot be 'aa'"):
+        genotype.encode("v", "aa")
+
+
 @pytest.mark.parametrize("value", [True, np.True_, "TRUE", 1, np.float32(1)])
 def test_true_is_one(value):
     assert Domain("binary", (0, 1), declared=True).encode("v", value) == 1

@@ -113,6 +113,20 @@ def test_doses_or_a_declaration_overrule_an_inferred_kind():
     assert mfcd.Study(**options, kinds="continuous").ask(n=20)["value"].nunique() == 20
 
 
+def test_bounds_beyond_inferred_levels_are_pointed_out():
+    with pytest.warns(mfcd.MfcdWarning, match="'dose' looks ordinal, .* only to 1, 4; .* 1 to 9"):
+        mfcd.Study(sample(80)[["dose", "mass"]], bounds={"dose": (1, 9)})
+
+
+def test_categories_that_recur_by_chance_are_new_data():
+    table = pd.DataFrame(np.random.default_rng(0).choice(TISSUES, (160, 6)), columns=[*"ABCDEF"])
+    assert 0 < table[:80].duplicated().mean() < 0.1 and len(table[:80].merge(table[80:]))
+    study = mfcd.Study(table[:80], kinds="categorical")
+    study.tell(table[80:])
+    assert len(study.data) == 160
+    assert study.tell(table).empty
+
+
 def test_a_noisy_fidelity_does_not_widen_what_can_be_set():
     random = np.random.default_rng(0)
     real = pd.DataFrame({"on": [0, 1] * 20, "level": random.normal(size=40).clip(0)})

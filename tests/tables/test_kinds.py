@@ -97,6 +97,14 @@ def test_a_pandas_categorical_declares_itself(table):
     assert data.domains[1].labels == tuple(STAGES)
 
 
+def test_the_bins_of_pandas_cut_are_ordered_labels(table):
+    data = read(table[["mass"]].assign(band=pd.cut(table.cells, [0, 25, 30, 100])))
+    assert (kinds(data)[1], data.domains[1].labels) == (
+        "ordinal",
+        ("(0, 25]", "(25, 30]", "(30, 100]"),
+    )
+
+
 def test_a_pandas_categorical_of_numbers_stays_numbers(table):
     table = table[["mass"]].assign(site=pd.Categorical([10, 20, 30] * 20))
     with pytest.warns(mfcd.MfcdWarning, match="'site' .* declare it categorical"):
@@ -129,6 +137,13 @@ def test_a_blank_label_is_not_measured(table, blank):
     data = read(changed(table, "tissue", blank), kinds=KINDS)
     assert written(data, "tissue")[7] is None
     assert len(data.domains[2].labels) == 4
+
+
+def test_none_is_a_category_beside_numbers(table):
+    data = read(
+        table[["mass"]].assign(diet=["none", "5", "10"] * 20), kinds={"diet": "categorical"}
+    )
+    assert written(data, "diet") == ["none", "5", "10"] * 20
 
 
 def test_a_label_that_was_set_may_stand_under_value(table):
