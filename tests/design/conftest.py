@@ -48,8 +48,7 @@ class Listed(Posterior):
         """Each variable within ±`reach` standard deviations."""
         variables = np.arange(len(self.variables)) if variables is None else np.array(variables)
         low, high = (
-            self.scaling.to_user(np.full(len(variables), end), variables)
-            for end in (-reach, reach)
+            self.scaling.to_user(np.full(len(variables), end), variables) for end in (-reach, reach)
         )
         costs = [each.cost for each in self.data.fidelities]
         cost = np.outer(np.ones(len(variables)) * factor, costs)
