@@ -15,6 +15,6 @@ target_link_libraries(_native PRIVATE Threads::Threads)
 # These only bind, and pybind11's templates are slow to optimise.
 set_source_files_properties(csrc/module.cpp csrc/cuda/bindings.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
-include(csrc/sampler/sources.cmake)
+include(csrc/score/sources.cmake)
 include(csrc/cpu/sources.cmake)
 include(csrc/cuda/sources.cmake)

@@ -2,7 +2,6 @@
 
 from mfcd.posterior.collapsed.inference import infer
 from mfcd.posterior.collapsed.posterior import restore
-
-VERSION = 0  # of a fit's state, which holds it under "version" unless it is 0
+from mfcd.posterior.collapsed.storage import VERSION
 
 __all__ = ["VERSION", "infer", "restore"]

@@ -1,15 +1,17 @@
 """How long to search for modes and to sample around them."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from mfcd._native import sampler
 from mfcd.core.threads import thread_count
-from mfcd.posterior.collapsed.model import Graph, Model, graph_of
+from mfcd.model.model import Graph, Model, graph_of
 from mfcd.profiling import stage
 
 NETWORK_ROUNDS = 4
+# The chance that the shapes of mechanisms and noise say nothing about some edges' directions.
+DISTRUST = 0.3
 STUCK = 20.0  # nats below the best, where a chain has no mass to speak of
 
 
@@ -19,21 +21,45 @@ class Draws:
     scores: np.ndarray  # (chains, draws per chain)
 
 
+@dataclass(frozen=True)
+class Schedule:
+    warmup: int  # sweeps
+    draws: int
+    spacing: int  # sweeps per draw
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive draws of one chain."""
+
+    edges: np.ndarray
+    scores: np.ndarray
+    last: Graph
+
+
+def joined(stretches: list[Stretch], chains: int = -1) -> Draws:
+    """The draws of equally long stretches, which come chain after chain."""
+    length = len(stretches[0].scores)
+    edges = [each.edges + [number * length, 0, 0] for number, each in enumerate(stretches)]
+    scores = np.array([each.scores for each in stretches])
+    return Draws(np.concatenate(edges), scores if chains < 0 else scores.reshape(chains, -1))
+
+
 class Explorer:
     """Runs searches and chains. Their lengths depend on the problem, never on the clock."""
 
     def __init__(self, seed: int, chains: int, effort: float) -> None:
         self.chains = chains
         self._effort = effort
-        self._random = np.random.default_rng(seed)
+        self.random = np.random.default_rng(seed)
 
     def seed(self) -> int:
-        return int(self._random.integers(2**63))
+        return int(self.random.integers(2**63))
 
     def search(self, model: Model, starts: list[Graph], share: float = 1) -> list[sampler.Mode]:
         """A mode from each start, best first. An empty start means a fresh one."""
-        d = len(model.log_odds)
-        kicks = min(20 + d / 2, 120) if model.nonlinear else min(8 * d, 200 + 2 * d)
+        d = len(model.prior.log_odds)
+        kicks = min(20 + d / 2, 120) if model.rich else min(8 * d, 200 + 2 * d)
         kicks = round(kicks * share * self._effort)
         # The search takes reading noise for the system's, so half of it goes by exact rows alone.
         guides = [model] if model.exact_part is None else [model, model.exact_part]
@@ -55,12 +81,14 @@ class Explorer:
         scores = np.array([model.score(mode.graph) for mode in modes])
         if starts[0] and model.score(starts[0]) > scores.max():
             modes[scores.argmin()].graph = starts[0]
-        draws = self.sample(model, modes, share=0.1)
+        schedule = self.schedule(model, share=0.1)
+        graphs = [mode.graph for mode in modes]
+        draws = joined(self.run([model] * len(modes), graphs, modes, schedule, doubt=False))
         best = draws.scores.argmax(axis=1) + np.arange(len(modes)) * draws.scores.shape[1]
         scores = draws.scores.ravel()[best]
         best[scores < scores.max() - STUCK] = best[scores.argmax()]
         for mode, draw in zip(modes, best, strict=True):
-            mode.graph = graph_of(draws.edges, draw, len(model.log_odds))
+            mode.graph = graph_of(draws.edges, draw, len(model.prior.log_odds))
         return [modes[number] for number in np.argsort(-scores, kind="stable")]
 
     def best(self, model: Model, modes: list[sampler.Mode]) -> Graph:
@@ -80,16 +108,29 @@ class Explorer:
                 break
         return model, graph
 
-    def sample(self, model: Model, modes: list[sampler.Mode], share: float = 1) -> Draws:
-        """A chain from each mode."""
-        d = len(model.log_odds)
+    def schedule(self, model: Model, share: float = 1) -> Schedule:
+        """The length of a chain."""
+        d = len(model.prior.log_odds)
         # A sweep visits every variable, and each visit weighs d parents and perhaps every reading.
-        work = d * (d + 20 + 6 * model.reading_cost) * (4 if model.nonlinear else 1)
+        work = d * (d + 20 + 6 * model.reading_cost) * (4 if model.rich else 1)
         sweeps = np.clip(8e5 / work, 150, 1000 if d > 6 else 2000) * share * self._effort
         draws = int(np.clip(sweeps, 10, 1000 if d <= 6 else 250))
         spacing = max(round(sweeps / draws), 1)
+        return Schedule(max(draws * spacing // 5, 10), draws, spacing)
+
+    def run(
+        self,
+        models: list[Model],
+        graphs: list[Graph],
+        modes: list[sampler.Mode],
+        schedule: Schedule,
+        doubt: bool = True,
+    ) -> list[Stretch]:
+        """A stretch of graphs under each model, from its own graph. Chains jump between `modes`."""
+        scorers = [model.scorer for model in models]
+        distrust = [DISTRUST * (doubt and model.rich) for model in models]
         with stage("sample"):
-            edges, scores = model.scorer.sample(
-                modes, max(draws * spacing // 5, 10), draws, spacing, self.seed(), thread_count()
+            runs = sampler.run_chains(
+                scorers, graphs, modes, *astuple(schedule), distrust, self.seed(), thread_count()
             )
-        return Draws(edges, scores.reshape(len(modes), draws))
+        return [Stretch(*each) for each in runs]

@@ -1,18 +1,15 @@
-"""Learning what each fidelity is worth, by maximising the evidence under the best graph so far."""
+"""What each fidelity is worth: the cascade's likeliest values, and draws around them."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from mfcd.core.fidelity import declared_noise
-from mfcd.core.threads import thread_count
-from mfcd.posterior.collapsed.columns import typical_cells
-from mfcd.posterior.collapsed.explore import Draws, Explorer
-from mfcd.posterior.collapsed.model import Cascade, Graph, Model
-from mfcd.posterior.collapsed.samples import Samples
+from mfcd.model.model import Cascade, Graph, Model
+from mfcd.model.samples import Samples
 
-# The values tried, on the scale of standardised variables. The first of each says that the fidelity
-# is faithful in that respect, and any other must beat it by FAITHFUL nats.
+# The values that each may have, on the scale of standardised variables. The first says that the
+# fidelity is faithful in that respect, and its prior is FAITHFUL nats above each other's.
 GRIDS = {
     "departure": (0, 0.004, 0.012, 0.035, 0.1, 0.25, 0.6),
     "offset": (0, 0.02, 0.1, 0.4, 1.5, 6),
@@ -20,8 +17,7 @@ GRIDS = {
     "reading_std": (0, 0.015, 0.04, 0.1, 0.2, 0.4, 0.8, 1.6, 4),
 }
 FAITHFUL = 3.0
-LOOSE = 8.0  # nats by which a mechanism must be better off on its own
-UNRELATED = 6.0  # the same for a whole fidelity, with its own graph
+LOOSE = 8.0  # prior log odds against a mechanism that is not the real system's at all
 UNTRIED_STD = 0.1  # the reading noise assumed of a fidelity until it has data
 BIAS_STD = 3.0  # the prior on a reading's bias
 PRIOR_READINGS = 10  # the weight, in samples, of a fidelity's common noise on each variable's
@@ -32,14 +28,16 @@ def declared(samples: Samples) -> np.ndarray:
     data = samples.whole
     noise = np.array([declared_noise(each, data.variables) for each in data.fidelities])
     noise[-1] = np.where(np.isnan(noise[-1]), 0, noise[-1])
-    return noise * model_units(samples)
+    # A discrete reading has no added noise: its errors are a departure of the mechanism.
+    exact = samples.cells.columns.discrete & ~np.isinf(noise)
+    return np.where(exact, 0, noise * model_units(samples))
 
 
 def model_units(samples: Samples) -> np.ndarray:
     """(d,) the typical length, on the model's scale, of one of a variable's own (log) units."""
     values = samples.data.values
-    cells = typical_cells(samples.data)
-    slope = samples.scaling.slope(np.where(cells, values, 1)) * np.where(
+    cells = samples.cells.columns.typical[samples.rows]
+    slope = samples.cells.scaling.slope(np.where(cells, values, 1)) * np.where(
         samples.data.log, values, 1
     )
     slope = np.sqrt((slope**2).sum(axis=0, where=cells) / np.maximum(cells.sum(axis=0), 1))
@@ -58,7 +56,7 @@ def affordable(model: Model) -> Model:
     There it counts as structural noise."""
     cascade = model.cascade
     for level in np.flatnonzero(cascade.noisy).tolist():
-        if not model.samples.can_treat_exactly(level, model.nonlinear):
+        if not model.samples.can_treat_exactly(level, model.curves):
             cascade = cascade.at(level, reading_std=0)
     return model if cascade is model.cascade else replace(model, cascade=cascade)
 
@@ -73,7 +71,7 @@ def learn(model: Model, graph: Graph) -> Model:
     trial = model.for_graph(graph)
     for level in learnable(model):
         unknown = np.isnan(declared(model.samples)[level])
-        unknown &= model.samples.can_treat_exactly(level, model.nonlinear)
+        unknown &= model.samples.can_treat_exactly(level, model.curves)
         for _ in range(2):
             before = trial
             if unknown.any():
@@ -89,39 +87,30 @@ def differs(one: Model, other: Model) -> bool:
     return not all(np.allclose(mine[name], theirs[name], rtol=0.05) for name in mine)
 
 
-def unrelated_level(model: Model, graph: Graph, explorer: Explorer) -> tuple[int, float] | None:
-    """A level whose data are better explained by a graph of their own, and their evidence then."""
-    samples, cascade = model.samples, model.cascade
-    for level in learnable(model)[::-1]:
-        own = samples.rows & (samples.whole.level == level)
-        suspect = cascade.departure[level] >= 0.1 or cascade.loose[level].any()
-        learned = cascade.reading_std[level] * np.isnan(declared(samples)[level])
-        suspect |= cascade.noise_ratio[level] >= 5 or learned.mean() >= 0.4
-        if not suspect or own.sum() < 6:
-            continue
-        apart = []
-        for rows in (own, samples.rows & ~own):
-            part = replace(model.on_rows(rows), networks=())
-            if rows is own:
-                part = replace(part, cascade=_alone(cascade, level, samples))
-            apart += [evidence(part, explorer.best(part, explorer.search(part, [[], graph], 0.2)))]
-        together = replace(model, networks=())
-        if sum(apart) > evidence(together, graph) + UNRELATED:
-            return level, apart[0]
-    return None
-
-
-def _alone(cascade: Cascade, level: int, samples: Samples) -> Cascade:
-    """The cascade for one level's data by themselves, with nothing learned from the others."""
-    noise = np.nan_to_num(declared(samples)[level], posinf=0) * cascade.reading_std[level].any()
-    return cascade.at(level, departure=0, offset=0, noise_ratio=1, loose=False, reading_std=noise)
-
-
-def evidence(model: Model, graph: Graph) -> float:
-    """The score, made comparable between sets of rows: each family's prior is trained on two
-    samples, and their likelihood is put back."""
-    variances = model.residuals(graph)[1]
-    return model.score(graph) - float((np.log(2 * np.pi * variances) + 1).sum())
+def redrawn(model: Model, graph: Graph, random: np.random.Generator) -> Model:
+    """The model after Metropolis moves of the cascade: each value to a neighbour on its grid, and
+    one mechanism to or from loose."""
+    if not learnable(model):
+        return model
+    current = first = model.for_graph(graph)
+    score = current.score(graph)
+    for level in learnable(model):
+        for name in ("offset", "departure", "noise_ratio", "loose"):
+            old = getattr(current.cascade, name)[level]
+            if name == "loose":
+                new = old ^ (np.arange(len(graph)) == random.integers(len(graph)))
+                prior = LOOSE * (int(old.sum()) - int(new.sum()))
+            else:
+                grid = sorted(GRIDS[name])
+                place = grid.index(old) + random.choice([-1, 1])
+                if not 0 <= place < len(grid):
+                    continue
+                new = grid[place]
+                prior = FAITHFUL * (int(new == GRIDS[name][0]) - int(old == GRIDS[name][0]))
+            trial = replace(current, cascade=current.cascade.at(level, **{name: new}))
+            if (proposed := trial.score(graph)) + prior - score > -random.exponential():
+                current, score = trial, proposed
+    return model if current is first else replace(model, cascade=current.cascade)
 
 
 def _best(model: Model, graph: Graph, cascades: list[Cascade]) -> Model:
@@ -150,7 +139,8 @@ def _learn_bias(model: Model, graph: Graph, level: int) -> Model:
         return model
     bias = samples.bias.copy()
     bias[level] += _remaining_bias(samples, graph, level)
-    unbiased = replace(model, samples=Samples(samples.whole, samples.scaling, samples.rows, bias))
+    bias[:, list(samples.y)] = 0
+    unbiased = replace(model, samples=Samples(samples.cells, samples.rows, bias))
     unbiased = _learn_links(unbiased, graph, level)
     cost = 0 if samples.bias[level].any() else len(graph) * np.log(own.sum()) / 2 + FAITHFUL
     return unbiased if unbiased.score(graph) > model.score(graph) + cost else model
@@ -210,7 +200,7 @@ def _learn_reading_noise(model: Model, graph: Graph, level: int, unknown: np.nda
 
     model = _best(model, graph, [with_noise(std) for std in GRIDS["reading_std"]])
     for _ in range(6 if model.cascade.reading_std[level, unknown].any() else 0):
-        squares, determined = (sums[level] for sums in model.scorer.assess(graph)[2:])
+        squares, determined = (sums[level] for sums in model.scorer.reading_sums(graph))
         current = model.cascade.reading_std[level, unknown]
         # The pull is on logarithms, since noise in common units differs widely once standardised.
         own = np.log((squares + 1e-12) / np.maximum(determined, 1e-9))
@@ -220,13 +210,3 @@ def _learn_reading_noise(model: Model, graph: Graph, level: int, unknown: np.nda
             model, cascade=with_noise(np.exp((weight * own + (1 - weight) * common) / 2))
         )
     return model
-
-
-def real_edges(model: Model, draws: Draws, seed: int) -> np.ndarray:
-    """The draws without the edges that only a lower fidelity's own mechanisms have."""
-    samples = model.samples
-    loose = np.flatnonzero(model.cascade.loose.any(axis=0)).tolist()
-    if not loose:
-        return draws.edges
-    real = model.on_rows(samples.rows & (samples.whole.level == samples.data.level.max()))
-    return real.scorer.thin(draws.edges, draws.scores.size, loose, seed, thread_count())

@@ -5,10 +5,11 @@ from numbers import Integral, Real
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position
-from mfcd.posterior.base import State
+from mfcd.posterior.base import Diagnostics, State
+from mfcd.posterior.collapsed import checks, gibbs
 from mfcd.posterior.collapsed.explore import Explorer
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior
-from mfcd.posterior.collapsed.steps import Fit
+from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.profiling import stage
 
@@ -26,7 +27,15 @@ def infer(
             f"a fit needs at least {FEWEST_ROWS} rows; the table has {len(data.values)}"
         )
     with stage("fit"):
-        posterior = Fit(data, knowledge, Explorer(seed, chains, effort), warm).run(mechanism)
+        notes: list[str] = []
+        start = Start(data, knowledge, Explorer(seed, chains, effort), mechanism, notes)
+        start.run(warm)
+        draws, curved = gibbs.sample(start)
+        trusted = start.trust > 0.5
+        figures = checks.convergence(draws, notes)
+        figures |= checks.misfit(start.model, start.graph, trusted, notes)
+        diagnostics = Diagnostics(figures | {"nonlinear": curved}, tuple(notes))
+        posterior = CollapsedPosterior(start.model, trusted, draws.edges, diagnostics, start.graph)
     for message in posterior.diagnostics.warnings:
         warnings.warn(message, MfcdWarning, stacklevel=4)
     return posterior

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from mfcd.core.dataset import Dataset
-from mfcd.core.scaling import Scaling
 from mfcd.core.threads import thread_count
-from mfcd.posterior.base import About, Diagnostics, Posterior, State
-from mfcd.posterior.collapsed import fidelities
-from mfcd.posterior.collapsed.model import Cascade, Graph, Model, Network, graph_of
-from mfcd.posterior.collapsed.samples import Samples
+from mfcd.model.model import Graph, Model
+from mfcd.posterior.base import About, Diagnostics, Posterior, Simulator, State
+from mfcd.posterior.collapsed import fidelities, storage
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.profiling import stage
 
@@ -34,7 +31,7 @@ class CollapsedPosterior(Posterior):
         best: Graph,
     ) -> None:
         super().__init__(
-            model.samples.whole, model.samples.scaling, edges.astype(np.intp), diagnostics
+            model.samples.whole, model.cells.scaling, edges.astype(np.intp), diagnostics
         )
         self._model = model
         self._trust = trusted
@@ -94,6 +91,23 @@ class CollapsedPosterior(Posterior):
             group_size=max(group_size, 1),
         )
 
+    def simulator(self, count: int, seed: int = 0) -> Simulator:
+        model, columns = self._model, self._model.cells.columns
+        counts = [each.kind == "count" for each in self.data.domains]
+        if not (model.shapes or model.samples.y or columns.censored.any() or any(counts)):
+            return super().simulator(count, seed)
+        edges = self._edges_of(self._choose(count, seed))
+        systems = model.scorer.systems(edges, count, seed % 2**64, thread_count())
+
+        def simulate(settings: np.ndarray, samples: int, seed: int) -> np.ndarray:
+            inputs = self.scaling.to_model(settings)
+            drawn = model.scorer.outcomes(systems, inputs, samples, seed % 2**64, thread_count())
+            for v in range(len(self.variables)):
+                drawn[..., v] = columns.readings(v, model.cells.value(v, drawn[..., v]))
+            return np.where(np.isnan(settings)[:, None, None], drawn, settings[:, None, None])
+
+        return simulate
+
     def _distinct(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One of the draws for each graph among them, and the share that are that graph."""
         d = len(self.variables)
@@ -113,53 +127,8 @@ class CollapsedPosterior(Posterior):
         return edges
 
     def state(self) -> State:
-        model = self._model
-        best = [(0, cause, effect) for effect, causes in enumerate(self._best) for cause in causes]
-        shapes = [(child, *units.shape) for child, _, units in model.networks]
-        return {
-            **vars(model.cascade),
-            "knots": self.scaling.knots,
-            "images": self.scaling.images,
-            "rows": model.samples.rows,
-            "bias": model.samples.bias,
-            "log_odds": model.log_odds,
-            "nonlinear": np.array(model.nonlinear),
-            "temperature": np.array(model.temperature),
-            "network_shapes": np.array(shapes, np.int32).reshape(-1, 3),
-            "network_parents": np.array(
-                [u for _, some, _ in model.networks for u in some], np.int32
-            ),
-            "network_units": np.concatenate([[], *(units.ravel() for *_, units in model.networks)]),
-            "trusted": self._trust,
-            "edges": self._edges.astype(np.int32),
-            "best_edges": np.array(best, np.int32).reshape(-1, 3),
-            "figure_names": np.array(list(self.diagnostics.figures), str),
-            "figures": np.array(list(self.diagnostics.figures.values()), float),
-            "warnings": np.array(self.diagnostics.warnings, str),
-        }
+        return storage.pack(self._model, self._trust, self._edges, self.diagnostics, self._best)
 
 
 def restore(data: Dataset, knowledge: Knowledge, state: State) -> CollapsedPosterior:
-    scaling = Scaling(data.log, state["knots"], state["images"])
-    model = Model(
-        Samples(data, scaling, state["rows"], state["bias"]),
-        state["log_odds"],
-        Cascade(*(state[field.name] for field in fields(Cascade))),
-        bool(state["nonlinear"]),
-        float(state["temperature"]),
-        networks_from(state),
-    )
-    figures = dict(zip(state["figure_names"].tolist(), state["figures"].tolist(), strict=True))
-    diagnostics = Diagnostics(figures, tuple(state["warnings"].tolist()))
-    best = graph_of(state["best_edges"], 0, len(data.variables))
-    return CollapsedPosterior(model, state["trusted"], state["edges"], diagnostics, best)
-
-
-def networks_from(state: State) -> tuple[Network, ...]:
-    children, heights, widths = state["network_shapes"].T
-    parents = np.split(state["network_parents"], np.cumsum(widths - 1))
-    units = np.split(state["network_units"], np.cumsum(heights * widths))
-    return tuple(
-        (int(child), parents[i].tolist(), units[i].reshape(heights[i], -1))
-        for i, child in enumerate(children)
-    )
+    return CollapsedPosterior(*storage.unpack(data, state))

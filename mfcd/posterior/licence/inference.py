@@ -10,8 +10,8 @@ import torch
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.scaling import Scaling
+from mfcd.model.columns import standardising
 from mfcd.posterior.base import State
-from mfcd.posterior.collapsed.columns import standardising
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.posterior.licence import inputs
 from mfcd.posterior.licence.likelihood import arrange

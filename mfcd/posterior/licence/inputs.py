@@ -8,8 +8,7 @@ from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError
 from mfcd.core.fidelity import declared_noise
 from mfcd.core.scaling import Scaling
-from mfcd.posterior.collapsed.checks import inert_variables
-from mfcd.posterior.collapsed.columns import refuse_redundant
+from mfcd.model.columns import inert_variables, refuse_redundant
 from mfcd.posterior.knowledge import Knowledge
 
 MOST_VARIABLES = 200  # the start takes time d⁴ and memory d³

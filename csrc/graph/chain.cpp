@@ -1,0 +1,302 @@
+#include "graph/chain.h"
+
+#include <array>
+#include <iterator>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "common/random.h"
+
+namespace mfcd::sampler {
+namespace {
+
+constexpr int kTogglesPerVisit = 3;
+constexpr int kSweepsPerRebuild = 16;  // rounding accumulates in a coupling's updates
+constexpr int kMostDealtParents = 10;
+// Proposals keep some weight on what the outlook dismisses, because it may be wrong.
+constexpr double kDoubt = 0.15;
+
+class Chain {
+ public:
+  Chain(const Score& scorer, const Graph& start, uint64_t seed)
+      : scorer_(scorer),
+        d_(scorer.d()),
+        coupling_(scorer.coupling()),
+        random_{seed},
+        families_(families_of(scorer, start)),
+        children_(children_of(start)),
+        weights_(d_) {
+    rebuild();
+  }
+
+  void sweep(const std::vector<Jump>& jumps, const std::atomic<bool>& stop) {
+    if (coupling_ && ++sweeps_ % kSweepsPerRebuild == 0) rebuild();
+    for (int v = 0; v < d_ && !stop; ++v) {
+      descend(children_, v, below_);  // no change to v's parents alters this
+      for (int count = 0; count < kTogglesPerVisit; ++count) toggle_parent(v);
+      swap_parent(v);
+      reverse_edge(random_.below(d_), false);
+      reverse_edge(random_.below(d_), true);
+    }
+    // Half are left out at random: an even jump made every sweep would only alternate.
+    for (const Jump& jump : jumps) {
+      if (random_.below(2)) leap(jump);
+    }
+  }
+
+  Graph graph() const { return graph_of(families_); }
+  double score() const { return score_; }
+
+ private:
+  void rebuild() {
+    score_ = coupling_ ? coupling_->reset(families_) : 0;
+    open_edges_ = 0;
+    for (const FamilyPtr& family : families_) {
+      if (!coupling_) score_ += family->score;
+      open_edges_ += open_edges(*family);
+    }
+    score_ += scorer_.prior().density(0, open_edges_);
+  }
+
+  int open_edges(const Family& family) const {
+    return scorer_.prior().open_edges(family.child, family.parents);
+  }
+
+  // Adds or removes one parent, favouring the additions that look best.
+  void toggle_parent(int v) {
+    const FamilyPtr old = families_[v];
+    const double total = weigh_toggles(*old);
+    if (total == 0) return;
+    const int u = random_.choose(weights_, total);
+    const double forward = weights_[u] / total;
+    const FamilyPtr next = scorer_.toggled(*old, u);
+    const double needed = std::log(random_.uniform() * forward);
+    const double change = gain({next});
+    if (change <= needed) return;  // whatever the way back's probability; this spares an outlook
+    const double back_total = weigh_toggles(*next);
+    if (weights_[u] > 0 && change + std::log(weights_[u] / back_total) > needed)
+      accept({next}, change);
+  }
+
+  double weigh_toggles(const Family& family) {
+    const std::vector<float>& gain = scorer_.outlook(family).gain;
+    const bool room = int(family.parents.size()) < scorer_.most_parents(family.child);
+    for (int u = 0; u < d_; ++u) {
+      const bool open = room && !below_[u] && gain[u] > -INFINITY;
+      weights_[u] = open ? std::exp(std::min(gain[u], 0.0f)) + kDoubt / d_ : 0;
+    }
+    for (const int u : family.parents) weights_[u] = !scorer_.required(family.child, u);
+    return std::accumulate(weights_.begin(), weights_.end(), 0.0);
+  }
+
+  // Replaces a parent by one that does the same job.
+  void swap_parent(int v) {
+    const FamilyPtr old = families_[v];
+    if (old->parents.empty()) return;
+    const int out = old->parents[random_.below(old->parents.size())];
+    if (scorer_.required(v, out)) return;
+    const FamilyPtr without = scorer_.toggled(*old, out);
+    const std::vector<float>& outlook = scorer_.outlook(*without).gain;
+    const auto open = [&](int u) {
+      return !below_[u] && outlook[u] > -INFINITY && !without->has(u);
+    };
+    float top = -INFINITY;
+    for (int u = 0; u < d_; ++u) top = outlook[u] > top && open(u) ? outlook[u] : top;
+    for (int u = 0; u < d_; ++u)
+      weights_[u] = open(u) ? std::exp((outlook[u] - top) / 2) + kDoubt / d_ : 0;
+    const int in = random_.choose(weights_, std::accumulate(weights_.begin(), weights_.end(), 0.0));
+    if (in != out) propose({scorer_.toggled(*without, in)}, std::log(weights_[out] / weights_[in]));
+  }
+
+  // Turns round an edge into `head`, and with `redeal` shares out the two ends' other parents anew.
+  void reverse_edge(int head, bool redeal) {
+    const FamilyPtr old_head = families_[head];
+    if (old_head->parents.empty()) return;
+    const int tail = old_head->parents[random_.below(old_head->parents.size())];
+    const FamilyPtr old_tail = families_[tail];
+    if (scorer_.required(head, tail) || scorer_.forbidden(tail, head)) return;
+    descend(children_, tail, below_);
+    for (const int parent : old_head->parents) {
+      if (parent != tail && below_[parent]) return;
+    }
+
+    Pair next;
+    double log_ratio = 0;
+    if (redeal) {
+      Parents pool;
+      std::set_union(old_head->parents.begin(), old_head->parents.end(), old_tail->parents.begin(),
+                     old_tail->parents.end(), std::back_inserter(pool));
+      pool = toggle(pool, tail);
+      if (pool.empty() || pool.size() > kMostDealtParents) return;
+      const std::vector<int> turns = random_.permutation(int(pool.size()));
+      log_ratio -= deal(head, tail, pool, turns, next);
+      if (next[0]->score + next[1]->score < old_head->score + old_tail->score - hopeless()) return;
+      Pair old{old_tail, old_head};
+      log_ratio += deal(tail, head, pool, turns, old);
+    } else {
+      next = {scorer_.toggled(*old_head, tail), scorer_.toggled(*old_tail, head)};
+    }
+    log_ratio += std::log(double(old_head->parents.size()) / double(next[1]->parents.size()));
+    propose({next[0], next[1]}, log_ratio);
+  }
+
+  // A loss of score so large that the move would be refused whatever else is true of it.
+  double hopeless() const { return coupling_ ? INFINITY : 60; }
+
+  using Pair = std::array<FamilyPtr, 2>;  // the cause's family, then the effect's
+
+  // Gives each variable of the pool in turn to the cause, the effect or both, starting from both
+  // having all. Returns the log probability of the outcome, which is drawn if `result` is empty and
+  // otherwise taken to be `result`.
+  double deal(int cause, int effect, const Parents& pool, const std::vector<int>& turns,
+              Pair& result) {
+    const auto permitted = [&](int child, Parents parents) {
+      const auto barred = [&](int u) { return scorer_.forbidden(child, u); };
+      parents.erase(std::remove_if(parents.begin(), parents.end(), barred), parents.end());
+      return scorer_.family(child, parents);
+    };
+    Pair pair{permitted(cause, pool), permitted(effect, toggle(pool, cause))};
+    double log_probability = 0;
+    std::vector<double> odds(3);  // the cause drops it, the effect drops it, both keep it
+    for (const int turn : turns) {
+      const int u = pool[turn];
+      if (!pair[0]->has(u) || !pair[1]->has(u)) continue;
+      const Pair without{scorer_.toggled(*pair[0], u), scorer_.toggled(*pair[1], u)};
+      for (int side = 0; side < 2; ++side) {
+        const double change =
+            std::clamp(without[side]->score - pair[side]->score, coupling_ ? -3.0 : -12.0, 5.0);
+        odds[side] = scorer_.required(pair[side]->child, u) ? 0 : std::exp(change);
+      }
+      odds[2] = 1;
+      const double total = odds[0] + odds[1] + odds[2];
+      const int choice = !result[0]           ? random_.choose(odds, total)
+                         : !result[0]->has(u) ? 0
+                         : !result[1]->has(u) ? 1
+                                              : 2;
+      log_probability += std::log(odds[choice] / total);
+      if (choice < 2) pair[choice] = without[choice];
+    }
+    result = pair;
+    return log_probability;
+  }
+
+  // Crosses to another mode, if the graph stands at one end of the jump.
+  void leap(const Jump& jump) {
+    const auto present = [&](const auto& edge) { return families_[edge.first]->has(edge.second); };
+    const auto holds = [&](const auto& with, const auto& without) {
+      return std::all_of(with.begin(), with.end(), present) &&
+             std::none_of(without.begin(), without.end(), present);
+    };
+    if (!holds(jump.one, jump.other) && !holds(jump.other, jump.one)) return;
+    std::map<int, Parents> changed;
+    for (const auto* edges : {&jump.one, &jump.other}) {
+      for (const auto& [child, parent] : *edges) {
+        Parents& parents = changed.try_emplace(child, families_[child]->parents).first->second;
+        parents = toggle(std::move(parents), parent);
+      }
+    }
+    Families next;
+    for (const auto& [child, parents] : changed) next.push_back(scorer_.family(child, parents));
+    const double change = gain(next);
+    if (next.empty() || change <= std::log(random_.uniform())) return;
+    Graph graph = graph_of(families_);
+    for (const auto& [child, parents] : changed) graph[child] = parents;
+    if (int(topological_order(graph, random_.permutation(d_)).size()) == d_) accept(next, change);
+  }
+
+  void propose(const Families& next, double log_ratio) {
+    const double change = gain(next);
+    if (change + log_ratio > std::log(random_.uniform())) accept(next, change);
+  }
+
+  // The change in log posterior if `next` replaced their children's families.
+  double gain(const Families& next) {
+    double change = 0;
+    int edges = open_edges_;
+    for (const FamilyPtr& family : next) {
+      const Family& old = *families_[family->child];
+      const size_t most = std::max<size_t>(scorer_.most_parents(family->child), old.parents.size());
+      if (family->parents.size() > most) return -INFINITY;
+      change += family->score - old.score;
+      edges += open_edges(*family) - open_edges(old);
+    }
+    if (coupling_) change = coupling_->gain(families_, next);
+    return change + scorer_.prior().density(open_edges_, edges);
+  }
+
+  void accept(const Families& next, double change) {
+    if (coupling_) coupling_->apply(families_, next);
+    for (const FamilyPtr& family : next) {
+      const int v = family->child;
+      open_edges_ += open_edges(*family) - open_edges(*families_[v]);
+      for (const int u : families_[v]->parents) children_[u] = toggle(std::move(children_[u]), v);
+      for (const int u : family->parents) children_[u] = toggle(std::move(children_[u]), v);
+      families_[v] = family;
+    }
+    score_ += change;
+  }
+
+  const Score& scorer_;
+  const int d_;
+  const std::unique_ptr<Coupling> coupling_;
+  Random random_;
+  Families families_;
+  Graph children_;
+  int open_edges_ = 0;
+  double score_ = 0;
+  int sweeps_ = 0;
+  std::vector<char> below_;      // scratch
+  std::vector<double> weights_;  // scratch
+};
+
+}  // namespace
+
+Draws run_chain(const Score& scorer, const Graph& start, const std::vector<Jump>& jumps,
+                Schedule schedule, uint64_t seed, const std::atomic<bool>& stop) {
+  Chain chain(scorer, start, seed);
+  Draws draws;
+  for (int sweep = 0; sweep < schedule.warmup && !stop; ++sweep) chain.sweep(jumps, stop);
+  for (int draw = 0; draw < schedule.draws && !stop; ++draw) {
+    for (int sweep = 0; sweep < schedule.spacing; ++sweep) chain.sweep(jumps, stop);
+    draws.graphs.push_back(chain.graph());
+    draws.scores.push_back(chain.score());
+  }
+  return draws;
+}
+
+std::vector<Jump> jumps_among(const std::vector<Mode>& modes) {
+  std::set<Jump> distinct;
+  for (const Mode& mode : modes) {
+    distinct.insert(mode.jumps.begin(), mode.jumps.end());
+    for (const Mode& other : modes) {
+      const Jump whole = difference(mode.graph, other.graph);
+      distinct.insert(whole);
+      for (const Jump& part : connected_parts(whole, int(mode.graph.size()))) distinct.insert(part);
+    }
+  }
+  return {distinct.begin(), distinct.end()};
+}
+
+double log_posterior(const Score& scorer, const Graph& graph) {
+  return Chain(scorer, graph, 0).score();
+}
+
+Graph thin(const Score& scorer, Graph graph, const std::vector<int>& children, Random random) {
+  for (const int child : children) {
+    FamilyPtr family = scorer.family(child, graph[child]);
+    for (int pass = 0; pass < 3; ++pass) {
+      for (const int parent : graph[child]) {
+        if (scorer.required(child, parent)) continue;
+        FamilyPtr next = scorer.toggled(*family, parent);
+        const double prior = (next->has(parent) ? 1 : -1) * scorer.prior().log_odds(child, parent);
+        if (random.uniform() * (1 + std::exp(family->score - next->score + prior)) < 1)
+          family = next;
+      }
+    }
+    graph[child] = family->parents;
+  }
+  return graph;
+}
+
+}  // namespace mfcd::sampler

@@ -1,0 +1,265 @@
+#include "graph/search.h"
+
+#include <deque>
+#include <map>
+
+#include "common/random.h"
+#include "graph/climb.h"
+
+namespace mfcd::sampler {
+namespace {
+
+constexpr double kTie = 1e-6;
+constexpr double kNearlyAsGood = 9;  // nats; such a mode has about 1e-4 of the best one's mass
+constexpr double kWander = 2;        // mean loss in nats that is accepted after a kick
+constexpr int kJumpsPerVariable = 8;
+// A variable is not carried further through the order once that has cost this many extra edges.
+constexpr int kMostExtraEdges = 6;
+
+struct Ordering {
+  std::vector<int> order, place;
+  std::vector<FamilyPtr> families;
+  double score = 0;
+};
+
+class Search {
+ public:
+  Search(const Score& scorer, const Graph& start, uint64_t seed, const std::atomic<bool>& stop)
+      : scorer_(scorer), d_(scorer.d()), random_{seed}, stop_(stop), queued_(d_) {
+    Graph graph = start;
+    graph.resize(d_);
+    for (int child = 0; child < d_ && start.empty(); ++child) {
+      for (int parent = 0; parent < d_; ++parent) {
+        if (scorer.required(child, parent)) graph[child].push_back(parent);
+      }
+    }
+    now_.order = topological_order(
+        graph, start.empty() ? scorer.first_order(random_) : random_.permutation(d_));
+    now_.place.resize(d_);
+    for (int p = 0; p < d_; ++p) now_.place[now_.order[p]] = p;
+    for (int v = 0; v < d_ && !stop_; ++v) {
+      const auto earlier = [&](int u) { return now_.place[u] < now_.place[v]; };
+      now_.families.push_back(climb(scorer, scorer.family(v, graph[v]), earlier));
+      now_.score += now_.families.back()->score;
+    }
+  }
+
+  Mode run(int kicks) {
+    if (stop_) return {};
+    settle_all();
+    Ordering best = now_;
+    std::map<Jump, double> jumps;  // with the score of the worse end
+    for (int kick = 0; kick < kicks && !stop_; ++kick) {
+      const Ordering before = now_;
+      disturb();
+      settle();
+      const double worse = std::min(now_.score, before.score);
+      if (worse > best.score - kNearlyAsGood && std::abs(now_.score - before.score) > kTie) {
+        const Jump whole = difference(graph_of(before.families), graph_of(now_.families));
+        for (Jump& part : connected_parts(whole, d_)) jumps[std::move(part)] = worse;
+      }
+      if (now_.score > best.score + kTie) best = now_;
+      if (now_.score < best.score + kWander * std::log(random_.uniform())) now_ = before;
+    }
+    now_ = best;
+    settle_all();
+
+    std::vector<std::pair<double, const Jump*>> ranked;
+    for (const auto& [jump, score] : jumps) ranked.emplace_back(score, &jump);
+    std::stable_sort(ranked.begin(), ranked.end(),
+                     [](auto& a, auto& b) { return a.first > b.first; });
+    ranked.resize(std::min<size_t>(ranked.size(), kJumpsPerVariable * d_));
+    Mode mode{graph_of(now_.families), now_.score, {}};
+    for (const auto& [_, jump] : ranked) mode.jumps.push_back(*jump);
+    return mode;
+  }
+
+ private:
+  // What carrying a variable through the order changes, place by place.
+  struct Path {
+    struct Change {
+      int place;  // it holds from here on
+      FamilyPtr family;
+    };
+    std::vector<Change> changes;
+    int end = 0;  // the last place reached
+  };
+
+  // Carries v from its place towards `limit`, calling visit(place, gain, extra edges) at each place
+  // until that returns false.
+  template <class Visit>
+  Path carry(int v, int limit, Visit visit) {
+    const int from = now_.place[v], step = limit > from ? 1 : -1;
+    Path path{{}, from};
+    FamilyPtr own = now_.families[v];
+    const Outlook* own_outlook = &scorer_.outlook(*own);
+    double gain = 0;
+    int extra = 0;
+    for (int p = from + step; p != limit + step; p += step) {
+      const int u = now_.order[p];
+      const FamilyPtr& other = now_.families[u];
+      if (step > 0 ? scorer_.required(u, v) : scorer_.required(v, u)) break;
+      const auto before_v = [&](int w) { return w != v && now_.place[w] < p + (step > 0); };
+      const auto before_u = [&](int w) { return w == v ? step < 0 : now_.place[w] < p; };
+      const auto record = [&](const Family& old, const FamilyPtr& next) {
+        if (next->key == old.key) return;
+        gain += next->score - old.score;
+        extra += int(next->parents.size()) - int(old.parents.size());
+        path.changes.push_back({p, next});
+      };
+
+      // One of the two loses the other as a possible parent, and the other gains it.
+      const bool joined = step > 0 ? other->has(v) : own->has(u);
+      FamilyPtr next_own;
+      if (step > 0) {
+        if (joined) record(*other, climb(scorer_, scorer_.toggled(*other, v), before_u));
+        if (joined || promising(*own_outlook, u)) next_own = gaining(own, u, joined, before_v);
+      } else {
+        if (joined) next_own = climb(scorer_, scorer_.toggled(*own, u), before_v);
+        if (joined || promising(scorer_.outlook(*other), v))
+          record(*other, gaining(other, v, joined, before_u));
+      }
+      if (next_own) {
+        record(*own, next_own);
+        own = std::move(next_own);
+        own_outlook = &scorer_.outlook(*own);
+      }
+      path.end = p;
+      if (!visit(p, gain, extra)) break;
+    }
+    return path;
+  }
+
+  // The family once `newcomer` may be a parent. A former child is tried whatever the outlook says.
+  template <class Allowed>
+  FamilyPtr gaining(const FamilyPtr& family, int newcomer, bool was_child, Allowed allowed) {
+    if (was_child && scorer_.may_toggle(*family, newcomer)) {
+      FamilyPtr with = climb(scorer_, scorer_.toggled(*family, newcomer), allowed);
+      if (with->score > family->score) return with;
+    }
+    return climb(scorer_, family, allowed);
+  }
+
+  void commit(int v, int to, const Path& path, bool requeue) {
+    const int from = now_.place[v], step = to > from ? 1 : -1;
+    for (const Path::Change& change : path.changes) {
+      if ((change.place - to) * step > 0) break;
+      FamilyPtr& family = now_.families[change.family->child];
+      if (requeue) {
+        if (family->child != v) enqueue(family->child);
+        for (const int parent : change.family->parents) {
+          if (parent != v) enqueue(parent);
+        }
+      }
+      now_.score += change.family->score - family->score;
+      family = change.family;
+    }
+    for (int p = from; p != to; p += step) now_.place[now_.order[p] = now_.order[p + step]] = p;
+    now_.place[now_.order[to] = v] = to;
+  }
+
+  // Moves v to its best place; among equally good ones, to a random one.
+  void reinsert(int v) {
+    int best = now_.place[v], ties = 1;
+    double best_gain = 0;
+    const auto visit = [&](int place, double gain, int extra) {
+      if (gain > best_gain + kTie) {
+        best = place, best_gain = gain, ties = 1;
+      } else if (gain > best_gain - kTie && random_.below(++ties) == 0) {
+        best = place;
+      }
+      return extra < kMostExtraEdges || gain >= best_gain;
+    };
+    const Path later = now_.place[v] + 1 < d_ ? carry(v, d_ - 1, visit) : Path();
+    const Path earlier = now_.place[v] > 0 ? carry(v, 0, visit) : Path();
+    if (best != now_.place[v])
+      commit(v, best, best > now_.place[v] ? later : earlier, best_gain > kTie);
+  }
+
+  // Turns round a few neighbouring edges, whatever that costs.
+  void disturb() {
+    int v = random_.below(d_);
+    std::vector<int> moved;
+    for (int count = 1 + random_.below(3); count > 0; --count) {
+      std::vector<int> neighbours = now_.families[v]->parents;
+      for (int u = 0; u < d_; ++u) {
+        if (now_.families[u]->has(v)) neighbours.push_back(u);
+      }
+      const int u =
+          neighbours.empty() ? random_.below(d_) : neighbours[random_.below(neighbours.size())];
+      if (u == v) break;
+      const Path path = carry(v, now_.place[u], [](int, double, int) { return true; });
+      commit(v, path.end, path, true);
+      moved.push_back(v);
+      v = random_.below(2)     ? u
+          : neighbours.empty() ? v
+                               : neighbours[random_.below(neighbours.size())];
+    }
+    for (const int each : moved) enqueue(each);  // last, so that they do not just step back
+  }
+
+  void enqueue(int v) {
+    if (!queued_[v]) queued_[v] = true, queue_.push_back(v);
+  }
+
+  void settle() {
+    while (!queue_.empty() && !stop_) {
+      const int v = queue_.front();
+      queue_.pop_front();
+      queued_[v] = false;
+      reinsert(v);
+    }
+  }
+
+  void settle_all() {
+    for (double before = -INFINITY; now_.score > before + kTie && !stop_;) {
+      before = now_.score;
+      for (const int v : random_.permutation(d_)) enqueue(v);
+      settle();
+    }
+  }
+
+  const Score& scorer_;
+  const int d_;
+  Random random_;
+  const std::atomic<bool>& stop_;
+  Ordering now_;
+  std::deque<int> queue_;
+  std::vector<char> queued_;
+};
+
+}  // namespace
+
+Mode search(const Score& scorer, const Graph& start, int kicks, uint64_t seed,
+            const std::atomic<bool>& stop) {
+  return Search(scorer, start, seed, stop).run(kicks);
+}
+
+double climbed_score(const Score& scorer, const Graph& graph, int child) {
+  std::vector<char> below;
+  descend(children_of(graph), child, below);
+  return climb(scorer, scorer.family(child, graph[child]), [&](int u) { return !below[u]; })->score;
+}
+
+Graph recombine(const Score& scorer, Graph base, const std::vector<Graph>& others) {
+  const int d = scorer.d();
+  const std::vector<int> any_order = Random{0}.permutation(d);
+  for (const Graph& other : others) {
+    for (const Jump& part : connected_parts(difference(base, other), d)) {
+      Graph mixed = base;
+      double gain = 0;
+      for (const auto* edges : {&part.one, &part.other}) {
+        for (const auto& [child, _] : *edges) {
+          gain +=
+              scorer.family(child, other[child])->score - scorer.family(child, mixed[child])->score;
+          mixed[child] = other[child];
+        }
+      }
+      if (gain > kTie && int(topological_order(mixed, any_order).size()) == d)
+        base = std::move(mixed);
+    }
+  }
+  return base;
+}
+
+}  // namespace mfcd::sampler

@@ -1,0 +1,87 @@
+#include "score/basis.h"
+
+#include "common/random.h"
+
+namespace mfcd::sampler {
+namespace {
+
+constexpr int kAxisUnits = 3, kMixedUnits = 4, kMostUnits = 28;
+constexpr double kSteepness = 3;  // a unit bends over about a third of a standard deviation
+
+// Whether a line through the parent's inputs, with its contrasts, leaves anything to gain.
+bool can_bend(const Variable& parent) {
+  return !parent.tabular() || (parent.kind == Kind::kOrdinal && parent.bins() > 2);
+}
+
+int contrasts_of(const Variable& parent) {
+  return parent.kind == Kind::kCategorical ? parent.bins() - 2 : 0;
+}
+
+}  // namespace
+
+// A unit's direction depends on the variables and not on their places in the family, so that
+// neighbouring families get similar bases and their scores differ little by chance.
+Matrix standing_units(const Data& data, int child, const Parents& parents) {
+  const int k = int(parents.size());
+  const int each = k == 1 ? 2 * kAxisUnits : std::min(kAxisUnits + kMixedUnits, kMostUnits / k);
+  const int on_axis = k == 1 ? each : each * kAxisUnits / (kAxisUnits + kMixedUnits);
+  std::vector<int> index{0};
+  for (const int parent : parents) index.push_back(parent + 1);
+  const Matrix moments = submatrix(data.groups(child)[0]->all.gram, index);
+
+  Matrix units(0, k + 1);
+  Vector direction(k + 1);
+  for (int h = 0; h < k * each; ++h) {
+    const int lead = h / each, number = h % each;
+    const bool mixed = number >= on_axis;
+    if (!mixed && !can_bend(data.variable(parents[lead]))) continue;
+    for (int p = 0; p < k; ++p) {
+      Random random{uint64_t(parents[lead]), uint64_t(number), uint64_t(parents[p])};
+      direction[p + 1] = p == lead ? 1 : mixed ? 3 * random.uniform() - 1.5 : 0;
+    }
+    const double mean = dot(moments[0], direction.data(), k + 1) / moments[0][0];
+    const double square = quadratic(moments, direction) / moments[0][0];
+    const double std = std::sqrt(std::max(square - mean * mean, 1e-6));
+    const double place =
+        mixed ? (number - on_axis + 0.5) / (each - on_axis) : (number + 0.5) / on_axis;
+    const double knot = (2 * place - 1) * (mixed ? 1.2 : 2);
+    units.values.push_back(-kSteepness * (mean / std + knot));
+    for (int p = 1; p <= k; ++p) units.values.push_back(kSteepness * direction[p] / std);
+    ++units.rows;
+  }
+  return units;
+}
+
+int count_contrasts(const Data& data, const Parents& parents) {
+  int count = 0;
+  for (const int parent : parents) count += contrasts_of(data.variable(parent));
+  return count;
+}
+
+Matrix with_contrasts(const Data& data, const Parents& parents, const Matrix& units) {
+  Matrix all(count_contrasts(data, parents) + units.rows, int(parents.size()) + 1);
+  int h = 0;
+  for (int p = 1; p < all.cols; ++p) {
+    const Variable& parent = data.variable(parents[p - 1]);
+    for (int level = 1; level <= contrasts_of(parent); ++level, ++h) {
+      all[h][p] = kSteepness / (parent.inputs[level + 1] - parent.inputs[level]);
+      all[h][0] = -all[h][p] * parent.inputs[level];
+    }
+  }
+  std::copy(units.values.begin(), units.values.end(), all[h]);
+  return all;
+}
+
+Matrix transfer(const Matrix& units, const Parents& from, const Parents& to) {
+  Matrix out(units.rows, int(to.size()) + 1);
+  for (int h = 0; h < units.rows; ++h) {
+    out[h][0] = units[h][0];
+    for (size_t p = 0; p < to.size(); ++p) {
+      const auto place = std::find(from.begin(), from.end(), to[p]);
+      if (place != from.end()) out[h][p + 1] = units[h][place - from.begin() + 1];
+    }
+  }
+  return out;
+}
+
+}  // namespace mfcd::sampler

@@ -1,0 +1,106 @@
+#include "score/particles.h"
+
+#include "common/random.h"
+#include "score/columns.h"
+
+namespace mfcd::sampler {
+namespace {
+
+Regression fit_of(const Scorer& scorer, const ScoredFamily& family) {
+  const Data& data = scorer.data();
+  const auto moments =
+      moments_of(data, scorer.cascade(), data.measured_groups(family.child, family.parents),
+                 family.child, family.parents, family.units);
+  return regress(data, scorer.cascade(), moments, family.child, family.parents, family.units,
+                 {true, true});
+}
+
+// The posterior covariance of the linear functions of the coefficients given by `rows`.
+Matrix covariance_of(const Regression& fit, const std::vector<Vector>& rows) {
+  const int size = int(fit.coefficients.size());
+  Matrix whitened(int(rows.size()), padded(size));
+  for (int i = 0; i < whitened.rows; ++i) {
+    for (int j = 0; j < size; ++j) whitened[i][j] = rows[i][j] * std::sqrt(fit.scale);
+    solve_lower(fit.factor, whitened[i], size);
+  }
+  return gram(whitened);
+}
+
+Vector basis_vector(int size, int index) {
+  Vector vector(size);
+  vector[index] = 1;
+  return vector;
+}
+
+void add(Particles& out, const Scorer& scorer, const ScoredFamily& family, const Regression& fit,
+         int level) {
+  const Vector theta = fit.at(level, false);
+  out.append({{int(family.parents.size())},
+              family.parents,
+              {family.units.rows},
+              family.units.values,
+              theta,
+              {std::sqrt(fit.noise_var * scorer.cascade().noise_ratio[level])},
+              {}});
+}
+
+}  // namespace
+
+void Particles::append(const Particles& more) {
+  const auto extend = [](auto& to, const auto& from) {
+    to.insert(to.end(), from.begin(), from.end());
+  };
+  extend(parent_count, more.parent_count);
+  extend(parents, more.parents);
+  extend(unit_count, more.unit_count);
+  extend(units, more.units);
+  extend(coefficients, more.coefficients);
+  extend(noise_std, more.noise_std);
+  extend(spread, more.spread);
+}
+
+Particles predictive(const Scorer& scorer, const ScoredFamily& family, int lowest) {
+  const Regression fit = fit_of(scorer, family);
+  const int features = fit.features;
+  Particles out;
+  for (int level = lowest; level < scorer.cascade().levels(); ++level) {
+    add(out, scorer, family, fit, level);
+    // Factoring with the features reversed gives Σ = RᵀR for a lower triangular R.
+    std::vector<Vector> reversed;
+    for (int f = features - 1; f >= 0; --f)
+      reversed.push_back(fit.expand(basis_vector(features, f), level, false));
+    Matrix factor = covariance_of(fit, reversed);
+    cholesky(factor);
+    for (int i = 0; i < features; ++i) {
+      for (int j = 0; j < features; ++j)
+        out.spread.push_back(j <= i ? factor[features - 1 - j][features - 1 - i] : 0);
+    }
+  }
+  return out;
+}
+
+Particles drawn(const Scorer& scorer, const ScoredFamily& family, int lowest, int count,
+                int group_size, uint64_t seed) {
+  Regression fit = fit_of(scorer, family);
+  const Vector mean = fit.coefficients;
+  const int size = int(mean.size());
+  std::vector<Vector> identity;
+  for (int j = 0; j < size; ++j) identity.push_back(basis_vector(size, j));
+  Matrix factor = covariance_of(fit, identity);
+  cholesky(factor);
+
+  Random random{seed, family.key};
+  Particles out;
+  Vector noise(size);
+  for (int member = 0; member < count * group_size; ++member) {
+    // θ comes first in the factor, so keeping its noise draws the δs conditionally on it.
+    for (int j = member % group_size ? fit.features : 0; j < size; ++j) noise[j] = random.normal();
+    for (int j = 0; j < size; ++j)
+      fit.coefficients[j] = mean[j] + dot(factor[j], noise.data(), j + 1);
+    for (int level = lowest; level < scorer.cascade().levels(); ++level)
+      add(out, scorer, family, fit, level);
+  }
+  return out;
+}
+
+}  // namespace mfcd::sampler

@@ -1,0 +1,119 @@
+// Scores of families under one model, cached and shared between threads.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <unordered_map>
+
+#include "graph/score.h"
+#include "score/likelihood.h"
+#include "score/readings.h"
+
+namespace mfcd::sampler {
+
+// Ramp units whose directions were fitted to one family. Any family with these parents, or more,
+// may use them.
+struct Network {
+  int child = 0;
+  Parents parents;
+  Matrix units;
+  double score = 0;  // of the family that it was fitted to
+};
+
+// What mechanisms may have beyond straight lines and even Gaussian noise.
+struct Switches {
+  bool curves = false;
+  bool shapes = false;
+};
+
+// Features of each variable for score tests: consecutive, orthonormal, and a straight one first.
+struct Bends {
+  Matrix features;
+  std::vector<int> starts;  // (d + 1)
+};
+
+struct ScoredFamily : Family {
+  int likelihood = 0;  // the likeliest
+  Matrix units;        // the contrasts, and the likeliest basis
+  double charge = 0;   // what the score has beyond the evidence of a Gaussian regression on those
+
+ private:
+  friend class Scorer;
+  mutable std::once_flag outlook_once_, terms_once_;
+  mutable Outlook outlook_;
+  mutable Terms terms_;
+};
+
+// Every family that a Scorer hands out is one.
+inline const ScoredFamily& scored(const Family& family) {
+  return static_cast<const ScoredFamily&>(family);
+}
+
+class Scorer : public Score {
+ public:
+  Scorer(std::shared_ptr<const Data> data, Cascade cascade,
+         std::shared_ptr<const Readings> readings, std::shared_ptr<const EdgePrior> prior,
+         Switches switches);
+
+  FamilyPtr family(int child, const Parents& parents) const override;
+  FamilyPtr toggled(const Family& family, int parent) const override;
+  const Outlook& outlook(const Family& family) const override;
+  int most_parents(int child) const override { return most_parents_[child]; }
+  std::vector<int> first_order(Random& random) const override;
+  std::unique_ptr<Coupling> coupling() const override;
+  bool tested(int variable) const override;
+  std::unique_ptr<Score> before_testing(const std::vector<int>& variables) const override;
+
+  const Data& data() const { return *data_; }
+  const Cascade& cascade() const { return cascade_; }
+  const Readings& readings() const { return *readings_; }
+  Switches switches() const { return switches_; }
+  const Bends& bends() const;
+  const Terms& terms(const Family& family) const;
+
+  // The Gaussian regression on some units, which start with the contrasts.
+  Regression regression(int child, const Parents& parents, const Matrix& units) const;
+
+  // The fit of the family's likeliest likelihood, on its likeliest basis.
+  std::shared_ptr<Mechanism> mechanism(const Family& family) const;
+
+  // Each likelihood that applies, with its evidence.
+  std::vector<std::pair<int, Fitted>> fits(int child, const Parents& parents,
+                                           const std::vector<Basis>& bases) const;
+  std::vector<Basis> bases(int child, const Parents& parents) const;
+
+  // The score that a network gives the family that it was fitted to.
+  double score(const Network& network) const;
+
+  // Not to be called while other threads use the scorer.
+  void add_networks(const std::vector<Network>& networks);
+  const std::vector<std::vector<Network>>& networks() const { return networks_; }
+
+ private:
+  struct Shard {
+    std::mutex mutex;
+    std::unordered_map<uint64_t, FamilyPtr> families;
+    size_t bytes = 0;
+  };
+  static constexpr size_t kShards = 64;
+
+  Shard& shard(uint64_t key) const { return shards_[key >> 58]; }
+  FamilyPtr find(uint64_t key) const;
+  FamilyPtr evaluate(int child, Parents parents, uint64_t key) const;
+  double curved_share() const;
+  double network_prior(const Network& network) const;
+  void account(uint64_t key, size_t bytes) const;
+
+  std::shared_ptr<const Data> data_;
+  Cascade cascade_;
+  std::shared_ptr<const Readings> readings_;
+  Switches switches_;
+  std::vector<int> most_parents_;
+  Vector samples_;                              // per child
+  std::vector<std::vector<Network>> networks_;  // per child, best first
+  mutable std::once_flag bends_once_;
+  mutable Bends bends_;
+  mutable std::array<Shard, kShards> shards_;
+};
+
+}  // namespace mfcd::sampler

@@ -1,0 +1,1 @@
+"""The model of docs/model.md: variables, scales, priors, and the scores of families. Internal."""

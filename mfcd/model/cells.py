@@ -1,0 +1,133 @@
+"""Every cell of a data set with a value, read or latent, and each variable with a scale."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from mfcd._native import sampler
+from mfcd.core.scaling import Scaling
+from mfcd.model.columns import is_constant
+from mfcd.model.scales import Scale, scaling_of
+from mfcd.model.variables import Columns
+
+JITTER = 1e-3  # the spread given to a variable that has none, so that it has a density
+SEED = 0x6D666364  # unusual, so that these draws do not repeat the noise of simulated data
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    columns: Columns
+    values: np.ndarray  # (n, d) working units; a blank, or a cell at a limit, holds a latent value
+    scales: tuple[Scale, ...]
+    passes_cut: np.ndarray  # (d,) bool: children see the value held within its limits
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return scaling_of(self.columns, self.scales)
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """(n, d): what each variable's children see."""
+        inputs = np.column_stack([self.input(v, column) for v, column in enumerate(self.values.T)])
+        return np.where(self.columns.data.hard & self.passes_cut, self._uncut, inputs)
+
+    @cached_property
+    def outcomes(self) -> dict[int, np.ndarray]:
+        """What the mechanisms drew, for the variables whose input is something else."""
+        apart = np.flatnonzero(self.columns.discrete | self.passes_cut).tolist()
+        return {v: self.outcome(v, self.values[:, v]) for v in apart}
+
+    @property
+    def _uncut(self) -> np.ndarray | float:
+        if not self.passes_cut.any():
+            return 0.0
+        return np.column_stack([scale(self.values[:, v]) for v, scale in enumerate(self.scales)])
+
+    def input(self, v: int, values: np.ndarray) -> np.ndarray:
+        variable = self.columns.variables[v]
+        cut = values.clip(variable.floor, variable.ceiling) if self.passes_cut[v] else values
+        return self.scales[v](cut)
+
+    def outcome(self, v: int, values: np.ndarray) -> np.ndarray:
+        return (
+            self.columns.outcomes(v, values) if self.columns.discrete[v] else self.scales[v](values)
+        )
+
+    def value(self, v: int, outcomes: np.ndarray) -> np.ndarray:
+        """The inverse of `outcome`."""
+        if self.columns.discrete[v]:
+            return self.columns.values_of(v, outcomes)
+        return self.scales[v].inverse(outcomes)
+
+    def with_scales(self, changes: dict[int, Scale]) -> "Cells":
+        return replace(self, scales=tuple(changes.get(v, old) for v, old in enumerate(self.scales)))
+
+    def native_variable(self, v: int) -> sampler.Variable:
+        variable, scale, native = self.columns.variables[v], self.scales[v], sampler.Variable()
+        native.kind = getattr(sampler.Kind, variable.kind)
+        if variable.kind == "count":
+            native.outcomes = self.columns.center[v] + self.columns.unit[v] * scale.knots
+        elif variable.discrete:
+            native.outcomes = variable.cuts[:-1]
+        if variable.discrete:
+            native.cuts, native.inputs = variable.cuts, scale.images
+        native.set_off_levels, native.blur = variable.set_off_levels, variable.blur
+        if self.passes_cut[v]:
+            native.floor, native.ceiling = scale(np.array([variable.floor, variable.ceiling]))
+            native.passes_cut = True
+        return native
+
+
+def first_values(columns: Columns) -> np.ndarray:
+    """The working values, with those at a limit spread beyond it as a Gaussian's tail would be."""
+    random, values = np.random.default_rng(SEED), columns.values.copy()
+    still = is_constant(np.nan_to_num(values), columns.typical & columns.own) & ~columns.discrete
+    values[:, still] += JITTER * random.standard_normal((len(values), still.sum()))
+    for v in np.flatnonzero(columns.censored):
+        for sign, cut in ((1, columns.below[:, v]), (-1, columns.above[:, v])):
+            if not cut.any():
+                continue
+            ranked, count = np.sort(sign * columns.values[columns.own[:, v], v]), cut.sum()
+            scores = ndtri((np.arange(len(ranked)) + 0.5) / len(ranked))
+            limit = sign * values[cut, v][0]
+            first = np.searchsorted(ranked, limit, side="right").clip(max=len(ranked) - 1)
+            near = first + (len(ranked) - first) // 3
+            edge = ndtri(first / len(ranked))
+            slope = max((ranked[near] - limit) / (scores[near] - edge), 0.01)
+            tail = ndtri(random.uniform(0, first / len(ranked), count))
+            values[cut, v] = sign * (limit + slope * (tail - edge))
+    return values
+
+
+def first_cells(columns: Columns, values: np.ndarray, scales: tuple[Scale, ...]) -> Cells:
+    """Cells whose blanks are drawn as if the variables were jointly Gaussian on these scales."""
+    blank = columns.blank
+    cells = Cells(columns, np.nan_to_num(values), scales, np.zeros(len(scales), bool))
+    if not blank.any():
+        return cells
+    x, values = np.where(blank, 0, cells.inputs), values.copy()
+    _impute(x, blank, np.random.default_rng(SEED))
+    for v in np.flatnonzero(blank.any(axis=0)).tolist():
+        drawn = scales[v].inverse(x[blank[:, v], v])
+        values[blank[:, v], v] = cells.value(v, cells.outcome(v, drawn))
+    return replace(cells, values=values)
+
+
+def _impute(x: np.ndarray, missing: np.ndarray, random: np.random.Generator) -> None:
+    """Draw the missing cells of x in place, by stochastic EM for one Gaussian."""
+    complete = ~missing.any(axis=1)
+    for sweep in range(30):
+        basis = x[complete] if sweep < 10 and complete.sum() > 2 * x.shape[1] else x
+        mean, precision = basis.mean(axis=0), precision_of(basis)
+        for v in np.flatnonzero(missing.any(axis=0)):
+            rows = missing[:, v]
+            pull = (x[rows] - mean) @ precision[v] / precision[v, v]
+            x[rows, v] += random.standard_normal(rows.sum()) / np.sqrt(precision[v, v]) - pull
+
+
+def precision_of(x: np.ndarray) -> np.ndarray:
+    n, d = x.shape
+    centred, ridge = x - x.mean(axis=0), 1e-8 * n if n > 2 * d else d
+    return np.asarray(n * np.linalg.inv(centred.T @ centred + ridge * np.eye(d)))

@@ -1,0 +1,88 @@
+"""Looking at each variable before a fit: its scale, and whether it can be modelled at all."""
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError
+from mfcd.core.scaling import Scaling
+
+ENOUGH_ROWS = 10  # to estimate a scale
+# A variable with less than this share of its variance unexplained is a function of the others, to
+# the six digits that files tend to keep.
+EXACT_FIT = 1e-10
+
+
+def logged(data: Dataset) -> np.ndarray:
+    """The values, with logarithms taken where the user asked for them."""
+    return np.log(data.values, out=data.values.copy(), where=data.log)
+
+
+def typical_cells(data: Dataset) -> np.ndarray:
+    """(n, d) bool: the cells that best show the real system's undisturbed spread."""
+    measured = ~np.isnan(data.values)
+    free = measured & ~data.hard
+    real = free & (data.level == data.level.max())[:, None]
+    observed = real & ~(data.hard | data.soft).any(axis=1)[:, None]
+    cells = measured
+    for better in (free, real, observed):
+        cells = np.where(better.sum(axis=0) >= ENOUGH_ROWS, better, cells)
+    return cells
+
+
+def is_constant(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(d,) bool: whether a column takes no more than one value in `cells`."""
+    return values.max(0, where=cells, initial=-np.inf) <= values.min(0, where=cells, initial=np.inf)
+
+
+def standardising(data: Dataset) -> Scaling:
+    """The affine scaling that gives each variable's typical cells mean 0 and variance 1."""
+    values = np.nan_to_num(logged(data))
+    cells = typical_cells(data)
+    cells = np.where(is_constant(values, cells), ~np.isnan(data.values), cells)
+    count = np.maximum(cells.sum(axis=0), 1)
+    center = values.sum(axis=0, where=cells) / count
+    scale = np.sqrt(((values - center) ** 2).sum(axis=0, where=cells) / count)
+    negligible = 1e-6 * np.maximum(np.abs(center), 1)
+    return Scaling.affine(center, np.where(is_constant(values, cells), negligible, scale), data.log)
+
+
+def refuse_redundant(data: Dataset, varying: np.ndarray) -> None:
+    """Raise if one of the `varying` variables is an exact linear function of others."""
+    names = np.array(data.variables, object)[varying]
+    values = logged(data)[:, varying]
+    rows = ~np.isnan(values).any(axis=1)
+    typical = typical_cells(data)[:, varying].all(axis=1)
+    values = values[typical if typical.sum() > len(names) + 2 else rows]
+    if len(values) < 4:
+        return
+    moving = np.ptp(values, axis=0) > 0
+    names, values = names[moving], values[:, moving]
+    if len(names) < 2:
+        return
+    correlation = np.corrcoef(values, rowvar=False)
+
+    related = np.argwhere(np.triu(1 - correlation**2 < EXACT_FIT, 1))[:1].ravel()
+    if not len(related) and len(values) > len(names) + 2:
+        factor, pivots, rank, _ = lapack.dpstrf(correlation, tol=EXACT_FIT)
+        if rank < len(names):
+            weights = solve_triangular(factor[:rank, :rank], factor[:rank, rank])
+            related = np.sort(np.append(pivots[:rank][np.abs(weights) > 1e-4], pivots[rank]) - 1)
+    if len(related):
+        *others, last = (repr(name) for name in names[related])
+        raise InputError(
+            f"column {last} is an exact linear function of {' and '.join(others)}, so no data can "
+            "tell their effects apart; leave one of them out"
+        )
+
+
+def inert_variables(data: Dataset, notes: list[str]) -> np.ndarray:
+    """(cause, effect) bool: edges that cannot show, because a variable never varies by itself."""
+    measured = ~np.isnan(data.values)
+    dead = is_constant(data.values, measured)
+    free = typical_cells(data) & ~data.hard
+    unmoved = is_constant(data.values, measured & ~data.hard) & (free.sum(axis=0) > 1)
+    for v in np.flatnonzero(dead):
+        state = "is constant" if measured[:, v].any() else "has no values"
+        notes.append(f"column {data.variables[v]!r} {state}, so it gets no edges")
+    return dead[:, None] | (dead | unmoved)[None, :]

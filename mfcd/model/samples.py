@@ -1,0 +1,168 @@
+"""The rows of a data set in the form that the native sampler takes."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mfcd._native import sampler
+from mfcd.model.cells import SEED, Cells, precision_of
+
+HARD, SOFT, MISSING = 1, 2, 4  # the sampler's cell flags
+
+# Each sample treated exactly costs time in every move of a chain, and the square of its number of
+# uncertain variables in memory and in every accepted move.
+MOST_INCOMPLETE_ROWS = 1500
+MOST_READING_WORK = 4_000_000
+
+
+class Samples:
+    """Some rows of the cells. A blank is integrated out where that is affordable and exact, with its
+    value as a point to linearise at. Any other latent cell is drawn, and counts as read."""
+
+    def __init__(self, cells: Cells, rows: np.ndarray, bias: np.ndarray | None = None) -> None:
+        """`bias` (M, d) is what each fidelity adds to a reading, on the model's scale."""
+        columns = cells.columns
+        self.cells, self.whole = cells, columns.data
+        shape = len(self.whole.fidelities), len(self.whole.variables)
+        self.bias = np.zeros(shape) if bias is None else bias
+        self.rows = rows  # a mask
+        self.data = data = self.whole if rows.all() else self.whole.take(rows)
+        self.x = cells.inputs[rows]
+        self.y = {v: outcomes[rows] for v, outcomes in cells.outcomes.items()}
+        if self.bias.any():
+            self.x -= self.bias[data.level] * ~data.hard
+
+        blank = columns.blank[rows]
+        missing = blank & ~columns.discrete
+        if columns.discrete.any() or columns.censored.any():
+            missing &= data.hard.any(axis=1)[:, None]
+        # Rows from experiments come first in the queue for exact treatment.
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        queue = incomplete[np.argsort(~data.hard[incomplete].any(axis=1), kind="stable")]
+        affordable = np.cumsum(missing[queue].sum(axis=1) ** 2) <= MOST_READING_WORK / 2
+        affordable[MOST_INCOMPLETE_ROWS:] = False
+        missing[queue[~affordable]] = False
+        self.incomplete = missing.any(axis=1)
+        self.flags = (HARD * data.hard + SOFT * data.soft + MISSING * missing).astype(np.uint8)
+        self.has_latents = bool(
+            (blank & ~missing).any() or columns.censored.any() or (blank.any() and self.y)
+        )
+        self._readings: dict[tuple[bytes, bool], tuple[sampler.Readings, int]] = {}
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        """Other rows of the same cells."""
+        return Samples(self.cells, rows, self.bias)
+
+    @cached_property
+    def guides(self) -> np.ndarray:
+        """The rows that a family's own score counts. Imputed values mislead where they are many, so
+        they do so only if they must."""
+        real = self.data.level == self.data.level.max()
+        needed = self.incomplete[real].mean() > 0.3 or (~self.incomplete).sum() < 30
+        return np.asarray(~self.incomplete | (needed or self.has_latents))
+
+    @cached_property
+    def native(self) -> sampler.Data:
+        return sampler.Data(self._table(self.x, slice(None)), bool(self.guides.all()))
+
+    @cached_property
+    def native_gaussian(self) -> sampler.Data:
+        """The inputs alone, as if all were continuous."""
+        variables = [sampler.Variable()] * self.x.shape[1]
+        table = sampler.Table(variables, self.x, {}, self.flags, self.data.level, self.data.batch)
+        return sampler.Data(table, bool(self.guides.all()))
+
+    def _table(self, x: np.ndarray, rows: np.ndarray | slice) -> sampler.Table:
+        variables = [self.cells.native_variable(v) for v in range(x.shape[1])]
+        y = {v: outcomes[rows] for v, outcomes in self.y.items()}
+        level, batch = self.data.level[rows], self.data.batch[rows]
+        return sampler.Table(variables, x[rows], y, self.flags[rows], level, batch)
+
+    def cases(self, child: int, parents: list[int], rows: np.ndarray) -> sampler.Cases:
+        """One family's cells in some of these rows."""
+        y = self.y.get(child, self.x[:, child])
+        labels = self.data.level[rows], self.data.batch[rows], self.data.soft[rows, child]
+        return sampler.Cases(self.x[:, parents][rows], y[rows], *labels)
+
+    def log_jacobian(self, v: int) -> float:
+        """What turns the evidence of a variable's outcomes into that of its working values."""
+        if self.cells.columns.discrete[v]:
+            return 0.0
+        values = self.cells.values[self.rows, v][self.guides & ~self.data.hard[:, v]]
+        trained = min(2 / max(len(values), 1), 1)  # the regression's prior is made of two samples
+        return float(self.cells.scales[v].log_slopes(values).sum() * (1 - trained))
+
+    @cached_property
+    def conditions(self) -> list[np.ndarray]:
+        """The rows, in sets that have the same level, batch and intervened variables."""
+        return _sets(kinds(self.data.level, self.data.batch, self.flags & (HARD | SOFT)))
+
+    def at_most(self, count: int) -> np.ndarray:
+        """A mask over all rows with about `count` of these, taken from the largest conditions."""
+        sizes = np.array([len(rows) for rows in self.conditions])
+        caps = np.arange(1, count + 1)
+        cap = caps[max((np.minimum.outer(caps, sizes).sum(axis=1) <= count).sum() - 1, 0)]
+        random, places = np.random.default_rng(SEED), np.flatnonzero(self.rows)
+        mask = np.zeros(len(self.rows), bool)
+        for rows in self.conditions:
+            mask[places[random.permutation(rows)[:cap]]] = True
+        return mask
+
+    def can_treat_exactly(self, level: int, nonlinear: bool) -> bool:
+        """Whether the exact likelihood of noisy readings at this level is affordable."""
+        count = sum(map(self._stand_ins, self._alike(self.data.level == level)))
+        count = (self.data.level == level).sum() if nonlinear or self.y else count
+        return bool(count * self.x.shape[1] ** 2 <= MOST_READING_WORK)
+
+    def readings(self, noisy: np.ndarray, nonlinear: bool) -> tuple[sampler.Readings, int]:
+        """The samples to treat exactly, given the `noisy` levels, and a measure of their cost."""
+        key = (noisy.tobytes(), nonlinear)
+        if key not in self._readings:
+            chosen = noisy[self.data.level] | self.incomplete
+            x, weight = self.x.copy(), chosen.astype(float)
+            for rows in [] if nonlinear or self.y else self._alike(chosen):
+                count = self._stand_ins(rows)
+                if count < len(rows):
+                    x[rows[:count]] = _simplex(x[rows])
+                    weight[rows] = np.where(np.arange(len(rows)) < count, len(rows) / count, 0)
+            kept = np.flatnonzero(weight)
+            kept = kept[np.argsort(self.data.level[kept], kind="stable")]
+            level, flags = self.data.level[kept], self.flags[kept]
+            uncertain = np.where(noisy[level], x.shape[1], (flags & MISSING > 0).sum(axis=1))
+            cost = int(np.sum(1 + uncertain**2 / 400))
+            std = precision_of(self.x).diagonal() ** -0.5 if self.incomplete.any() else x[0] * 0
+            self._readings[key] = sampler.Readings(self._table(x, kept), weight[kept], std), cost
+        return self._readings[key]
+
+    def _alike(self, chosen: np.ndarray) -> list[np.ndarray]:
+        """The chosen rows, in sets that have the same level, batch and flags."""
+        rows = np.flatnonzero(chosen)
+        kind = kinds(self.data.level[rows], self.data.batch[rows], self.flags[rows])
+        return [rows[each] for each in _sets(kind)]
+
+    def _stand_ins(self, rows: np.ndarray) -> int:
+        return min(len(rows), self.x.shape[1] + 1)
+
+
+def kinds(level: np.ndarray, batch: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """A number from 0 for each row, the same for rows that agree in all three."""
+    code = np.random.default_rng(0).integers(1, 2**40, flags.shape[1] + 2)
+    rows, columns = np.nonzero(flags)
+    digest = level * code[-1] + batch * code[-2]
+    np.add.at(digest, rows, flags[rows, columns] * code[columns])
+    return np.unique(digest, return_inverse=True)[1]
+
+
+def _sets(kind: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(kind, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(kind[order])) + 1)
+
+
+def _simplex(x: np.ndarray) -> np.ndarray:
+    """d + 1 points with the mean and covariance of the rows of x: all a linear model can see."""
+    d = x.shape[1]
+    mean = x.mean(axis=0)
+    root = np.linalg.qr(x - mean, mode="r") / np.sqrt(len(x))
+    # The cosine basis is orthonormal, sums to zero and spreads each direction over all points.
+    directions = np.cos(np.pi * np.outer(np.arange(d + 1) + 0.5, np.arange(1, d + 1)) / (d + 1))
+    return mean + np.sqrt(2) * directions @ root

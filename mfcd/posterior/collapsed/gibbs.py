@@ -1,0 +1,73 @@
+"""The chains. Each takes turns between drawing the model given the graph, and graphs given that."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mfcd.core.threads import thread_count
+from mfcd.model.model import Graph, Model
+from mfcd.posterior.collapsed import choices, fidelities, latents
+from mfcd.posterior.collapsed.explore import Draws, Schedule, Stretch, joined
+from mfcd.posterior.collapsed.start import Start
+
+TURNS = 4
+LATENT_TURNS = 12  # latent cells differ at every turn, and the graphs with them
+
+
+def sample(start: Start) -> tuple[Draws, float]:
+    """The graphs of all chains, and the share of them whose mechanisms may be curved."""
+    explorer, model, chains = start.explorer, start.model, start.explorer.chains
+    if model.rich:
+        modes = explorer.search(model, [start.graph] * chains, share=0.2)
+    else:
+        modes = explorer.search(model, [start.graph] + [[]] * (chains - 1))
+    start.graph = modes[0].graph
+    turns = LATENT_TURNS if model.samples.has_latents else TURNS
+    whole = explorer.schedule(model)
+    schedule = Schedule(whole.warmup, -(-whole.draws // turns), whole.spacing)
+
+    # Trust is drawn once for each chain, from evenly spread points.
+    points = (np.arange(chains) + explorer.random.random()) / chains
+    models = [model.on_rows((start.trust > point)[model.samples.whole.level]) for point in points]
+    graphs = [mode.graph for mode in modes]
+    stretches: list[list[Stretch]] = [[] for _ in range(chains)]
+    curved = 0
+    for turn in range(turns):
+        if turn:
+            models = [_redrawn(start, *each) for each in zip(models, graphs, strict=True)]
+        runs = explorer.run(models, graphs, modes, schedule)
+        for own, each, run in zip(stretches, models, runs, strict=True):
+            own.append(_real_edges(each, run, explorer.seed()))
+            curved += each.curves
+        graphs = [run.last for run in runs]
+        schedule = replace(schedule, warmup=0)
+    return joined([each for own in stretches for each in own], chains), curved / (chains * turns)
+
+
+def _redrawn(start: Start, model: Model, graph: Graph) -> Model:
+    random = start.explorer.random
+    pick = choices.drawing(random)
+    for _ in range(2):
+        model = latents.redrawn(model, graph, random)
+    if changes := choices.pick_scales(model, graph, start.dictionary, pick)[0]:
+        model = model.on_cells(model.cells.with_scales(changes))
+    model = fidelities.redrawn(model, graph, random)
+    # Chains that come back to the start's model share its scores again.
+    same = (model.samples, model.cascade) == (start.model.samples, start.model.cascade)
+    return choices.pick_switches(
+        start.model if same else model,
+        start.switches,
+        lambda each: float(each.family_scores(graph).sum()),
+        pick,
+    )
+
+
+def _real_edges(model: Model, stretch: Stretch, seed: int) -> Stretch:
+    """The draws without the edges that only a lower fidelity's own mechanisms have."""
+    samples = model.samples
+    loose = np.flatnonzero(model.cascade.loose[np.unique(samples.data.level)].any(axis=0)).tolist()
+    if not loose:
+        return stretch
+    real = model.on_rows(samples.rows & (samples.whole.level == samples.data.level.max()))
+    edges = real.scorer.thin(stretch.edges, len(stretch.scores), loose, seed, thread_count())
+    return replace(stretch, edges=edges)

@@ -1,0 +1,121 @@
+"""Drawing the cells that were not read: blanks, and values beyond a floor or a ceiling.
+
+Each cell gets candidates from its own mechanism, and keeps one of them or its old value in
+proportion to how well they explain its children (iterated sampling importance resampling).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from mfcd._native import sampler
+from mfcd.model.model import Graph, Model, children_of
+from mfcd.posterior.collapsed.choices import Pick, apart
+
+CANDIDATES = 8
+NODES = 24  # of the quadrature over a cut value
+EDGE = 1e-12  # keeps a probability from 0 and 1
+
+
+class Completion:
+    """A model's cells while they are being redrawn under one graph's mechanisms."""
+
+    def __init__(self, model: Model, graph: Graph, mechanisms: list[sampler.Mechanism]) -> None:
+        samples = model.samples
+        self.cells, self.data, self.bias = samples.cells, samples.data, samples.bias
+        self.graph, self.children, self.mechanisms = graph, children_of(graph), mechanisms
+        self.x, self.y = samples.x.copy(), {v: y.copy() for v, y in samples.y.items()}
+        self.values = self.cells.values[samples.rows]
+        columns = self.cells.columns
+        self.below, self.above = columns.below[samples.rows], columns.above[samples.rows]
+        self.latent = columns.blank[samples.rows] | self.below | self.above
+
+    def redraw(self, v: int, random: np.random.Generator) -> None:
+        rows = np.flatnonzero(self.latent[:, v])
+        drawn = self.candidates(v, rows, random.random((len(rows), CANDIDATES)))
+        values = np.column_stack([self.values[rows, v], drawn])
+        weights = self.explains(v, rows, values) + random.gumbel(size=values.shape)
+        self.values[rows, v] = kept = values[np.arange(len(rows)), weights.argmax(axis=1)]
+        self.x[rows, v] = self.cells.input(v, kept) - self.bias[self.data.level[rows], v]
+        if v in self.y:
+            self.y[v][rows] = self.cells.outcome(v, kept)
+
+    def candidates(self, v: int, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """(rows, N) quantiles of the variable given its parents, beyond its limit if it sat there."""
+        variable, bias = self.cells.columns.variables[v], self.bias[self.data.level[rows], v]
+        below, above = self.below[rows, v], self.above[rows, v]
+        limit = np.where(below, variable.floor, np.where(above, variable.ceiling, 0))
+        if (below | above).any():
+            cases = self._cases(v, rows, 1, outcomes=self.cells.outcome(v, limit) - bias)
+            mass = self.mechanisms[v].cdf(cases, np.zeros(len(rows)))
+            low, high = np.where(above, mass, 0)[:, None], np.where(below, mass, 1)[:, None]
+            shares = low + (high - low) * shares
+        normal = ndtri(shares.clip(EDGE, 1 - EDGE)).ravel()
+        drawn = self.mechanisms[v].quantile(self._cases(v, rows, shares.shape[1]), normal)
+        values = self.cells.value(v, drawn.reshape(shares.shape) + bias[:, None])
+        ends = np.where(above, limit, -np.inf), np.where(below, limit, np.inf)
+        return values.clip(ends[0][:, None], ends[1][:, None])
+
+    def explains(self, v: int, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(rows, N): the log density of the variable's children if it had these values."""
+        inputs = self.cells.input(v, values) - self.bias[self.data.level[rows], v, None]
+        total = np.zeros(values.shape)
+        for child in self.children[v]:
+            cases = self._cases(child, rows, values.shape[1], instead=(v, inputs.ravel()))
+            density = self.mechanisms[child].log_density(cases).reshape(values.shape)
+            total += np.where(self.data.hard[rows, child, None], 0, density)
+        return total
+
+    def children_evidence(self, v: int) -> float:
+        """The log density of the variable's children, with its cut values integrated out."""
+        cut = self.below[:, v] | self.above[:, v]
+        rows, others = np.flatnonzero(cut), np.flatnonzero(~cut & ~self.data.hard[:, v])
+        nodes = self.candidates(v, rows, np.tile((np.arange(NODES) + 0.5) / NODES, (len(rows), 1)))
+        integrals = logsumexp(self.explains(v, rows, nodes), axis=1) - np.log(NODES)
+        return float(integrals.sum() + self.explains(v, others, self.values[others, v, None]).sum())
+
+    def _cases(
+        self,
+        child: int,
+        rows: np.ndarray,
+        copies: int,
+        instead: tuple[int, np.ndarray] | None = None,
+        outcomes: np.ndarray | None = None,
+    ) -> sampler.Cases:
+        rows, parents, data = np.repeat(rows, copies), self.graph[child], self.data
+        inputs = self.x[:, parents][rows]
+        if instead:
+            inputs[:, parents.index(instead[0])] = instead[1]
+        y = self.y.get(child, self.x[:, child])[rows] if outcomes is None else outcomes
+        return sampler.Cases(inputs, y, data.level[rows], data.batch[rows], data.soft[rows, child])
+
+
+def redrawn(model: Model, graph: Graph, random: np.random.Generator) -> Model:
+    """The model after one draw of the mechanisms' parameters, and then of every latent cell."""
+    if not model.samples.has_latents:
+        return model
+    mechanisms = [each.drawn(random.integers(2**63)) for each in model.mechanisms(graph)]
+    completion = Completion(model, graph, mechanisms)
+    for v in np.flatnonzero(completion.latent.any(axis=0)).tolist():
+        completion.redraw(v, random)
+    values = model.cells.values.copy()
+    values[model.samples.rows] = completion.values
+    return model.on_cells(replace(model.cells, values=values))
+
+
+def pick_cuts(model: Model, graph: Graph, pick: Pick) -> Model:
+    """Whether each variable with a limit passes the cut value on to its children, or the true one."""
+    children = children_of(graph)
+    limited = [v for v in np.flatnonzero(model.cells.columns.censored).tolist() if children[v]]
+    for members in apart(graph, limited):
+        before = model.cells.passes_cut
+        flipped = before ^ np.isin(np.arange(len(graph)), members)
+        options = [model, model.on_cells(replace(model.cells, passes_cut=flipped))]
+        sides = [Completion(each, graph, each.mechanisms(graph)) for each in options]
+        after = before.copy()
+        for v in members:
+            after[v] ^= pick(np.array([side.children_evidence(v) for side in sides])) == 1
+        if (after != before).any():
+            model = model.on_cells(replace(model.cells, passes_cut=after))
+    return model

@@ -1,0 +1,188 @@
+"""Finding where the chains should start: the likeliest model, and its likeliest graph."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mfcd.core.dataset import Dataset
+from mfcd.model import columns, scales
+from mfcd.model.cells import first_cells, first_values
+from mfcd.model.model import Graph, Model, graph_of
+from mfcd.model.prior import graph_prior
+from mfcd.model.samples import Samples
+from mfcd.model.variables import Columns
+from mfcd.posterior.base import State
+from mfcd.posterior.collapsed import choices, fidelities, latents, trust
+from mfcd.posterior.collapsed.choices import likeliest
+from mfcd.posterior.collapsed.explore import Explorer
+from mfcd.posterior.knowledge import Knowledge
+
+SWITCHES = {
+    "auto": [(False, False), (False, True), (True, False), (True, True)],
+    "linear": [(False, False)],
+    "nonlinear": [(True, False), (True, True)],
+}
+MOST_SEARCHED_ROWS = 1500  # a first search over rows needs no more; later steps use them all
+ROUNDS = 4  # of any step that alternates with a search
+
+
+class Start:
+    """A model and a graph that take turns to improve. Nothing here is a draw: the chains move on."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        knowledge: Knowledge,
+        explorer: Explorer,
+        mechanism: str,
+        notes: list[str],
+    ) -> None:
+        self.explorer, self.switches = explorer, SWITCHES[mechanism]
+        self.trust = np.ones(len(data.fidelities))  # that each follows the real system's graph
+        self.graph: Graph = []
+        self._set_aside = 0.0  # the evidence of the untrusted levels' rows
+        barred = columns.inert_variables(data, notes)
+        self._columns = Columns(data)
+        columns.refuse_redundant(data, ~barred.all(axis=0) & ~self._columns.discrete)
+        self._prior = graph_prior(knowledge, barred)
+        self._scalable = ~barred.all(axis=0) & (mechanism != "linear")
+        self._standing = [
+            scales.standing_scales(self._columns, v)[: None if free else 1]
+            for v, free in enumerate(self._scalable)
+        ]
+        self.dictionary = self._standing
+
+    def run(self, warm: State | None) -> None:
+        self._guide(self._warm_graph(warm))
+        self._complete()
+        faithful = self.model
+        self._weigh_fidelities()
+        self._prefer_curves(faithful)
+        searched: set[tuple[bool, bool]] = set()
+        for _ in range(ROUNDS):
+            rescaled = bool(searched) and self._pick_scales()
+            self.model = choices.pick_switches(
+                self.model, self.switches, lambda each: each.climbed_score(self.graph), likeliest
+            )
+            self.model = fidelities.affordable(self.model)
+            switches = self.model.curves, self.model.shapes
+            if searched and switches in searched and not rescaled:
+                break
+            if self.model.rich and switches not in searched:
+                self._search_afresh(share=0.5 if searched else 1)
+            else:
+                self._search([self.graph] * 2, share=0.15)
+            searched.add(switches)
+            if self.model.curves:
+                self.model, self.graph = self.explorer.refine(self.model, self.graph)
+            self._complete()
+            if self.model.rich:
+                self._weigh_fidelities()
+
+    @property
+    def _flexible(self) -> tuple[bool, bool]:
+        return self.switches[-1]
+
+    def _search(self, starts: list[Graph], share: float) -> None:
+        self.graph = self.explorer.best(self.model, self.explorer.search(self.model, starts, share))
+
+    def _search_afresh(self, share: float) -> None:
+        few = self.model.on_rows(self.model.samples.at_most(MOST_SEARCHED_ROWS))
+        starts = [self.graph] + [[]] * (self.explorer.chains - 1 if share == 1 else 1)
+        self.graph = self.explorer.best(few, self.explorer.search(few, starts, share))
+
+    def _warm_graph(self, warm: State | None) -> Graph:
+        """The earlier fit's best graph, if it still obeys what is known."""
+        if not warm or "best_edges" not in warm:
+            return []
+        _, causes, effects = warm["best_edges"].T
+        odds = self._prior.log_odds
+        used = odds[causes, effects]
+        obeys = not np.isneginf(used).any() and np.isposinf(used).sum() == np.isposinf(odds).sum()
+        return graph_of(warm["best_edges"], 0, len(odds)) if obeys else []
+
+    def _guide(self, graph: Graph) -> None:
+        """Search as if all were linear and Gaussian: on the plain scales, and on those that make each
+        variable look Gaussian by itself. Go on from the one that the whole model prefers."""
+        values = first_values(self._columns)
+        plain = tuple(options[0] for options in self._standing)
+        marginal = tuple(self._marginal_scale(v, column) for v, column in enumerate(values.T))
+        found = []
+        for chosen in dict.fromkeys([plain, marginal]):
+            samples = Samples(
+                first_cells(self._columns, values, chosen), np.ones(len(values), bool)
+            )
+            model = Model(samples, self._prior, fidelities.first_guess(samples))
+            self.model = fidelities.affordable(replace(model, gaussian=bool(samples.y)))
+            self._search([graph, []], share=0.3)
+            found.append((replace(self.model, gaussian=False), self.graph))
+        if len(found) > 1:
+            worth = [
+                model.switched(*self._flexible).climbed_score(graph) + model.log_scale_terms().sum()
+                for model, graph in found
+            ]
+            found = [found[likeliest(np.array(worth))]]
+        self.model, self.graph = found[0]
+        self.model = replace(self.model, prior=self._prior.expecting(self.graph))
+
+    def _marginal_scale(self, v: int, values: np.ndarray) -> scales.Scale:
+        typical = values[self._columns.typical[:, v]]
+        if self._columns.discrete[v] or not self._scalable[v]:
+            return self._standing[v][0]
+        spline = scales.fitted_scale(typical, np.full((len(typical), 1), len(typical) ** -0.5))
+        options = self._standing[v] + ([spline] if spline else [])
+        return max(options, key=lambda scale: scales.marginal_fit(scale, typical))
+
+    def _complete(self) -> None:
+        """Let the latent cells and the graph settle together."""
+        for _ in range(ROUNDS * self.model.samples.has_latents):
+            for _ in range(2):
+                self.model = latents.redrawn(self.model, self.graph, self.explorer.random)
+            self.model = latents.pick_cuts(self.model, self.graph, likeliest)
+            self.model = latents.redrawn(self.model, self.graph, self.explorer.random)
+            if not self.model.rich:
+                self._search([self.graph] * 2, share=0.1)
+
+    def _pick_scales(self) -> bool:
+        """Refit the splines and take each variable's likeliest scale. Returns whether any changed."""
+        flexible, dictionary = self.model.switched(*self._flexible), []
+        for v, now in enumerate(self.model.cells.scales):
+            free = self._scalable[v] and not self._columns.discrete[v]
+            spline = choices.spline_for(self.model, v, self.graph[v]) if free else None
+            dictionary.append(
+                list(dict.fromkeys([now, *self._standing[v], *filter(None, [spline])]))
+            )
+        changes, self.dictionary = choices.pick_scales(flexible, self.graph, dictionary, likeliest)
+        if changes:
+            self.model = self.model.on_cells(self.model.cells.with_scales(changes))
+        return bool(changes)
+
+    def _weigh_fidelities(self) -> None:
+        while levels := fidelities.learnable(self.model):
+            for _ in range(ROUNDS - 1):
+                before, self.model = self.model, fidelities.learn(self.model, self.graph)
+                if self.model is before:
+                    break
+                self._search([self.graph] * 2, share=0.15)
+            for level in levels[::-1]:
+                self.trust[level], alone = trust.weigh(self.model, self.graph, level, self.explorer)
+                if self.trust[level] <= 0.5:
+                    self._set_aside += alone
+                    break
+            else:
+                return
+            self.model = self.model.on_rows((self.trust > 0.5)[self._columns.data.level])
+            self._search([self.graph, []], share=0.3)
+
+    def _prefer_curves(self, faithful: Model) -> None:
+        """Experiments go where no observation has been. If only a cheap fidelity has been there, a
+        curve looks like a flaw of that fidelity, so the two explanations must compete."""
+        cascade = self.model.cascade
+        flawed = self.trust.min() <= 0.5 or cascade.loose.any() or cascade.departure.max() >= 0.1
+        if not flawed or not self._flexible[0]:
+            return
+        curved = fidelities.affordable(faithful.switched(True, False))
+        graph = self.explorer.best(curved, self.explorer.search(curved, [self.graph] * 2, 0.2))
+        if trust.evidence(curved, graph) > trust.evidence(self.model, self.graph) + self._set_aside:
+            self.model, self.graph, self._set_aside = faithful, graph, 0.0
+            self.trust[:] = 1

@@ -1,0 +1,80 @@
+"""A fit as plain arrays."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from mfcd.core.dataset import Dataset
+from mfcd.model.cells import Cells
+from mfcd.model.model import Cascade, Graph, Model, Network, graph_of
+from mfcd.model.prior import GraphPrior
+from mfcd.model.samples import Samples
+from mfcd.model.scales import Scale
+from mfcd.model.variables import Columns
+from mfcd.posterior.base import Diagnostics, State
+
+VERSION = 1
+
+
+def pack(
+    model: Model, trusted: np.ndarray, edges: np.ndarray, diagnostics: Diagnostics, best: Graph
+) -> State:
+    cells, networks = model.cells, model.networks
+    best_edges = [(0, cause, effect) for effect, causes in enumerate(best) for cause in causes]
+    shapes = [(child, *units.shape) for child, _, units in networks]
+    latent = np.flatnonzero(cells.values != cells.columns.values)
+    return {
+        **vars(model.cascade),
+        "version": np.array(VERSION),
+        "knot_counts": np.array([len(scale.knots) for scale in cells.scales]),
+        "knots": np.concatenate([scale.knots for scale in cells.scales]),
+        "images": np.concatenate([scale.images for scale in cells.scales]),
+        "latent_cells": latent,
+        "latent_values": cells.values.flat[latent],
+        "passes_cut": cells.passes_cut,
+        "rows": model.samples.rows,
+        "bias": model.samples.bias,
+        "log_odds": model.prior.log_odds,
+        "switches": np.array([model.curves, model.shapes]),
+        "network_shapes": np.array(shapes, np.int32).reshape(-1, 3),
+        "network_parents": np.array([u for _, some, _ in networks for u in some], np.int32),
+        "network_units": np.concatenate([[], *(units.ravel() for *_, units in networks)]),
+        "trusted": trusted,
+        "edges": edges.astype(np.int32),
+        "best_edges": np.array(best_edges, np.int32).reshape(-1, 3),
+        "figure_names": np.array(list(diagnostics.figures), str),
+        "figures": np.array(list(diagnostics.figures.values()), float),
+        "warnings": np.array(diagnostics.warnings, str),
+    }
+
+
+def unpack(data: Dataset, state: State) -> tuple[Model, np.ndarray, np.ndarray, Diagnostics, Graph]:
+    """The arguments of `pack`."""
+    columns = Columns(data)
+    values = columns.values.copy()
+    values.flat[state["latent_cells"]] = state["latent_values"]
+    ends = np.cumsum(state["knot_counts"])[:-1]
+    scales = tuple(map(Scale, np.split(state["knots"], ends), np.split(state["images"], ends)))
+    curves, shapes = state["switches"].tolist()
+    model = Model(
+        Samples(Cells(columns, values, scales, state["passes_cut"]), state["rows"], state["bias"]),
+        GraphPrior(state["log_odds"]),
+        Cascade(*(state[field.name] for field in fields(Cascade))),
+        curves,
+        shapes,
+        networks_from(state),
+    )
+    figures = dict(zip(state["figure_names"].tolist(), state["figures"].tolist(), strict=True))
+    diagnostics = Diagnostics(figures, tuple(state["warnings"].tolist()))
+    best = graph_of(state["best_edges"], 0, len(data.variables))
+    return model, state["trusted"], state["edges"], diagnostics, best
+
+
+def networks_from(state: State) -> tuple[Network, ...]:
+    children, heights, widths = state["network_shapes"].T
+    parents = np.split(state["network_parents"], np.cumsum(widths - 1))
+    units = np.split(state["network_units"], np.cumsum(heights * widths))
+    return tuple(
+        (int(child), parents[i].tolist(), units[i].reshape(heights[i], -1))
+        for i, child in enumerate(children)
+    )
