@@ -7,12 +7,12 @@
 namespace mfcd::sampler {
 namespace {
 
-constexpr double kLogTailStd = 0.5, kSkewStd = 0.5, kSizeStd = 0.3;
+constexpr double kLogTailStd = 0.7, kSkewStd = 0.5, kSizeStd = 0.3;
 constexpr double kFlat = 1e3;  // the mean's and the overall size's priors are the regression's own
 
 enum Term { kLog, kMean, kSize, kTail, kSkew, kTerms };
 
-// Per sample: the log density less its constant, and its slopes in the mean, log σ, log δ and ε.
+// Per sample: the log density less its constant, and its slopes in the mean, log σ, log λ and ε.
 MFCD_CLONED void fill_terms(const double* __restrict residual, const double* __restrict log_size,
                             const double* __restrict live, float tail, float skew, int n,
                             double* __restrict out) {
@@ -20,14 +20,14 @@ MFCD_CLONED void fill_terms(const double* __restrict residual, const double* __r
   for (int s = 0; s < n; ++s) {
     const float w = float(live[s]), size = float(log_size[s]), inverse = lanes::exp(-size);
     const float e = lanes::within(float(residual[s]) * inverse, 1e12f), root = std::sqrt(1 + e * e);
-    const float arc = std::copysign(lanes::log(std::fabs(e) + root), e), over = 1 / root;
-    const float up = lanes::exp(lanes::within(tail * arc - skew, 15)), down = 1 / up;
-    const float z = 0.5f * (up - down), cosh = 0.5f * (up + down);
-    const float inner = z / cosh - z * cosh, slope = (inner * tail - e * over) * over;
+    const float arc = std::copysign(lanes::log(std::fabs(e) + root), e) - skew, over = 1 / root;
+    const float up = lanes::exp(lanes::within(tail * arc, 15)), down = 1 / up;
+    const float sinh = 0.5f * (up - down), cosh = 0.5f * (up + down), z = sinh * (1 / tail);
+    const float inner = tail * sinh / cosh - z * cosh, slope = (inner - e * over) * over;
     out[kLog * n + s] = w * (lanes::log(cosh * over) - 0.5f * z * z - size);
     out[kMean * n + s] = -w * slope * inverse;
     out[kSize * n + s] = -w * (slope * e + 1);
-    out[kTail * n + s] = w * (inner * tail * arc + 1);
+    out[kTail * n + s] = w * (inner * arc + z * z);
     out[kSkew * n + s] = -w * inner;
   }
 }
@@ -48,16 +48,16 @@ MFCD_CLONED void bounded(const double* __restrict x, const double* __restrict li
 double Noise::log_density(double e) const {
   if (plain()) return -(e * e + std::log(2 * M_PI)) / 2;
   const double z = normal(e);
-  return std::log(tail * tail * (1 + z * z) / (2 * M_PI * (1 + e * e))) / 2 - z * z / 2;
+  return std::log((1 + tail * tail * z * z) / (2 * M_PI * (1 + e * e))) / 2 - z * z / 2;
 }
 
 double Noise::pull(double e) const {
   if (plain()) return e;
   const float root = float(std::sqrt(1 + e * e));
   const float arc = std::copysign(lanes::log(float(std::abs(e)) + root), float(e));
-  const float up = lanes::exp(lanes::within(float(tail * arc - skew), 15));
-  const float z = (up - 1 / up) / 2;
-  return (tail * z * z * z / (up - z) + e / root) / root;
+  const float up = lanes::exp(lanes::within(float(tail * (arc - skew)), 15));
+  const float sinh = (up - 1 / up) / 2, cosh = up - sinh;
+  return (sinh * (cosh / tail - tail / cosh) + e / root) / root;
 }
 
 Matrix size_features(const Matrix& z, int parents, const double* mean) {
@@ -69,7 +69,7 @@ Matrix size_features(const Matrix& z, int parents, const double* mean) {
 }
 
 NoiseFit fit_noise(const Vector& residuals, int n, const Matrix& location, const Matrix& size) {
-  // The parameters: the mean's shift and the constant of log σ; log δ and ε; the rest of log σ.
+  // The parameters: the mean's shift and the constant of log σ; log λ and ε; the rest of log σ.
   const int base = location.rows, shared = base + 1, even = shared + 2, cols = location.cols;
   Prior prior;
   prior.add(shared, kFlat, false);
@@ -97,7 +97,7 @@ NoiseFit fit_noise(const Vector& residuals, int n, const Matrix& location, const
     std::copy_n(terms[kSize], 3 * cols, slopes[base]);
     for (int f = 1; f < size.rows; ++f) multiply(size[f], terms[kSize], cols, slopes[even + f - 1]);
     const Matrix all = gram(slopes);
-    Expansion out{dot(terms[kLog], location[0], n) + n * point[shared],
+    Expansion out{dot(terms[kLog], location[0], n),
                   Vector(all[prior.size()], all[prior.size()] + prior.size()),
                   Matrix(prior.size(), prior.size())};
     for (int j = 0; j < prior.size(); ++j) std::copy_n(all[j], j + 1, out.information[j]);
@@ -110,8 +110,8 @@ NoiseFit fit_noise(const Vector& residuals, int n, const Matrix& location, const
   for (int s = 0; s < n; ++s) typical += std::abs(residuals[s]) / n;
   const double heavy = std::max(std::log(root * std::sqrt(2 / M_PI) / typical), 0.0);
   Vector start = prior.mean;
-  start[shared] = -std::log1p(4 * heavy) * 0.8;
-  start[base] = std::log(root) - heavy + 1.5 * start[shared];
+  start[shared] = -std::min(6 * heavy, 1.5);
+  start[base] = std::log(root) - heavy + 0.3 * start[shared];
   const Laplace fit = laplace(prior, std::move(start), expand);
 
   double uneven = fit.evidence + n * (std::log(root) + 0.5);

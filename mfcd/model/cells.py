@@ -13,6 +13,8 @@ from mfcd.model.scales import Scale, scaling_of
 from mfcd.model.variables import Columns
 
 JITTER = 1e-3  # the spread given to a variable that has none, so that it has a density
+WILD_PRIOR = 10_000  # the share of wild readings is Beta(1, this)
+WILD_SPREAD = 10  # they have a Cauchy distribution of this scale, in working units
 SEED = 0x6D666364  # unusual, so that these draws do not repeat the noise of simulated data
 
 
@@ -22,6 +24,7 @@ class Cells:
     values: np.ndarray  # (n, d) working units; a blank, or a cell at a limit, holds a latent value
     scales: tuple[Scale, ...]
     passes_cut: np.ndarray  # (d,) bool: children see the value held within its limits
+    wild: np.ndarray  # (n, d) bool: the reading has nothing to do with the value, which is latent
 
     @cached_property
     def scaling(self) -> Scaling:
@@ -61,6 +64,15 @@ class Cells:
             return self.columns.values_of(v, outcomes)
         return self.scales[v].inverse(outcomes)
 
+    @property
+    def log_wild_odds(self) -> float:
+        """Of one more reading being wild, given how many are."""
+        return float(np.log((1 + self.wild.sum()) / (WILD_PRIOR + self.columns.fallible.sum())))
+
+    def log_wild_terms(self) -> float:
+        """About the log prior and log density of the wild readings."""
+        return float((log_wild_density(self.columns.values[self.wild]) + self.log_wild_odds).sum())
+
     def with_scales(self, changes: dict[int, Scale]) -> "Cells":
         return replace(self, scales=tuple(changes.get(v, old) for v, old in enumerate(self.scales)))
 
@@ -78,6 +90,10 @@ class Cells:
             native.floor, native.ceiling = scale(np.array([variable.floor, variable.ceiling]))
             native.passes_cut = True
         return native
+
+
+def log_wild_density(values: np.ndarray) -> np.ndarray:
+    return np.asarray(-np.log(np.pi * WILD_SPREAD) - 2 * np.log(np.hypot(1, values / WILD_SPREAD)))
 
 
 def first_values(columns: Columns) -> np.ndarray:
@@ -103,8 +119,8 @@ def first_values(columns: Columns) -> np.ndarray:
 
 def first_cells(columns: Columns, values: np.ndarray, scales: tuple[Scale, ...]) -> Cells:
     """Cells whose blanks are drawn as if the variables were jointly Gaussian on these scales."""
-    blank = columns.blank
-    cells = Cells(columns, np.nan_to_num(values), scales, np.zeros(len(scales), bool))
+    blank = columns.blank | columns.far
+    cells = Cells(columns, np.nan_to_num(values), scales, np.zeros(len(scales), bool), columns.far)
     if not blank.any():
         return cells
     x, values = np.where(blank, 0, cells.inputs), values.copy()

@@ -8,6 +8,8 @@ from mfcd.core.errors import InputError
 from mfcd.core.scaling import Scaling
 
 ENOUGH_ROWS = 10  # to estimate a scale
+FEWEST_PEERS = 30  # among which a value can stand out
+FAR = 10  # lengths of the range that holds the middle 96% of a variable's values
 # A variable with less than this share of its variance unexplained is a function of the others, to
 # the six digits that files tend to keep.
 EXACT_FIT = 1e-10
@@ -35,10 +37,21 @@ def is_constant(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return values.max(0, where=cells, initial=-np.inf) <= values.min(0, where=cells, initial=np.inf)
 
 
+def far_cells(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """(n, d) bool: the `cells` that are so far from the others that they would set the units."""
+    far = np.zeros_like(cells)
+    for v in np.flatnonzero(cells.sum(axis=0) >= FEWEST_PEERS):
+        low, high = np.quantile(values[cells[:, v], v], [0.02, 0.98], method="nearest")
+        beyond = np.maximum(values[:, v] - high, low - values[:, v]) > FAR * (high - low)
+        far[:, v] = cells[:, v] & beyond & (high > low)
+    return far
+
+
 def standardising(data: Dataset) -> Scaling:
     """The affine scaling that gives each variable's typical cells mean 0 and variance 1."""
     values = np.nan_to_num(logged(data))
     cells = typical_cells(data)
+    cells = cells & ~far_cells(values, cells)
     cells = np.where(is_constant(values, cells), ~np.isnan(data.values), cells)
     count = np.maximum(cells.sum(axis=0), 1)
     center = values.sum(axis=0, where=cells) / count
@@ -52,7 +65,8 @@ def refuse_redundant(data: Dataset, varying: np.ndarray) -> None:
     names = np.array(data.variables, object)[varying]
     values = logged(data)[:, varying]
     rows = ~np.isnan(values).any(axis=1)
-    typical = typical_cells(data)[:, varying].all(axis=1)
+    cells = typical_cells(data)[:, varying]
+    typical = (cells & ~far_cells(values, cells)).all(axis=1)
     values = values[typical if typical.sum() > len(names) + 2 else rows]
     if len(values) < 4:
         return
@@ -86,3 +100,17 @@ def inert_variables(data: Dataset, notes: list[str]) -> np.ndarray:
         state = "is constant" if measured[:, v].any() else "has no values"
         notes.append(f"column {data.variables[v]!r} {state}, so it gets no edges")
     return dead[:, None] | (dead | unmoved)[None, :]
+
+
+def copies(data: Dataset) -> np.ndarray:
+    """(n,) bool: the rows that repeat an earlier one, where values are too fine for that to be chance."""
+    none = np.zeros(len(data.values), bool)
+    values = np.nan_to_num(data.values, nan=np.pi)
+    if len(np.unique(values[:, 0])) == len(values):
+        return none
+    first = np.unique(np.column_stack([values, data.level]), axis=0, return_index=True)[1]
+    fine_columns = sum(len(np.unique(column)) > len(first) / 2 for column in values[first].T)
+    # Two such columns tie in a few rows by chance, but not in a sixth of them.
+    if fine_columns < 2 or not FEWEST_PEERS <= len(first) < len(values) * 5 / 6:
+        return none
+    return ~np.isin(np.arange(len(values)), first)

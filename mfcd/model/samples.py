@@ -44,9 +44,9 @@ class Samples:
         missing[queue[~affordable]] = False
         self.incomplete = missing.any(axis=1)
         self.flags = (HARD * data.hard + SOFT * data.soft + MISSING * missing).astype(np.uint8)
-        self.has_latents = bool(
-            (blank & ~missing).any() or columns.censored.any() or (blank.any() and self.y)
-        )
+        drawn = (blank & ~missing).any() or (blank.any() and self.y) or columns.censored.any()
+        self.has_latents = bool(drawn or cells.wild.any())
+        self._all_guide = bool(drawn)
         self._readings: dict[tuple[bytes, bool], tuple[sampler.Readings, int]] = {}
 
     def take(self, rows: np.ndarray) -> "Samples":
@@ -59,7 +59,7 @@ class Samples:
         they do so only if they must."""
         real = self.data.level == self.data.level.max()
         needed = self.incomplete[real].mean() > 0.3 or (~self.incomplete).sum() < 30
-        return np.asarray(~self.incomplete | (needed or self.has_latents))
+        return np.asarray(~self.incomplete | (needed or self._all_guide))
 
     @cached_property
     def native(self) -> sampler.Data:

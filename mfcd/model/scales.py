@@ -54,7 +54,7 @@ def _through(x: np.ndarray, knots: np.ndarray, images: np.ndarray) -> np.ndarray
 def standing_scales(columns: Columns, v: int) -> list[Scale]:
     """The scales that need no fitting. The first is the likeliest beforehand."""
     variable, levels = columns.variables[v], columns.variables[v].levels
-    typical = columns.values[columns.typical[:, v], v]
+    typical = columns.values[columns.typical[:, v] & ~columns.far[:, v], v]
     if variable.kind == "categorical" or len(levels) == 2:
         return [Scale(levels, np.linspace(-1, 1, len(levels)))]
     if variable.kind == "ordinal":

@@ -7,7 +7,7 @@ import numpy as np
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.kinds import Kind
-from mfcd.model.columns import standardising, typical_cells
+from mfcd.model.columns import FEWEST_PEERS, far_cells, standardising, typical_cells
 
 # Counts are amounts like any other once no value holds this share of them: ties are then rare.
 COARSE_SHARE = 0.05
@@ -50,6 +50,20 @@ class Columns:
         floors, ceilings = np.transpose([(each.floor, each.ceiling) for each in self.variables])
         self.below = self.own & (self.values == floors)
         self.above = self.own & (self.values == ceilings)
+
+    @cached_property
+    def fallible(self) -> np.ndarray:
+        """(n, d) bool: the readings that may be wild. An experiment's never are: a surprising result
+        is what it was run for."""
+        data = self.data
+        observed = ~(data.hard | data.soft).any(axis=1) & (data.level == data.level.max())
+        cells = observed[:, None] & self.own & ~self.discrete & ~self.below & ~self.above
+        return np.asarray(cells & (cells.sum(axis=0) >= FEWEST_PEERS))
+
+    @cached_property
+    def far(self) -> np.ndarray:
+        """(n, d) bool: the readings that a fit starts by taking for wild."""
+        return far_cells(self.values, self.typical) & self.fallible
 
     @cached_property
     def censored(self) -> np.ndarray:

@@ -13,7 +13,6 @@ from mfcd.posterior.collapsed.redundancy import determined
 
 # Chains that differ by more than this on some edge's probability have not mixed.
 MOST_DISAGREEMENT = 0.5
-NOTABLE_REPETITION = 1.2
 DECISIVE = 20.0  # nats
 MOST_NAMED = 4
 
@@ -44,11 +43,15 @@ def misfit(model: Model, graph: Graph, trusted: np.ndarray, notes: list[str]) ->
     """Say where the data are not as the model has them. None of this changes the posterior."""
     residuals = signs.normal_residuals(model, graph)
     strays = np.flatnonzero(model.samples.rows)[signs.outlying_rows(residuals)]
+    strays = np.union1d(strays, np.flatnonzero(model.cells.wild.any(axis=1)))
     notes += determined(model.cells.columns)
     notes += _fidelities(model, trusted)
     notes += _rows(model, residuals, strays)
+    entered = trusted[model.samples.whole.level].sum() / model.samples.rows.sum()
+    if entered > 1:
+        notes.append(f"the rows are repeated, so {entered:.1f} of them count as one")
     notes += _residuals(model, graph, residuals)
-    return {"outliers": len(strays), "temperature": 1.0}
+    return {"outliers": len(strays), "temperature": float(entered)}
 
 
 def _fidelities(model: Model, trusted: np.ndarray) -> Iterator[str]:
@@ -71,16 +74,11 @@ def _rows(model: Model, residuals: np.ndarray, strays: np.ndarray) -> Iterator[s
     if len(strays):
         listed = ", ".join(map(str, strays[:MOST_NAMED] + 1)) + ", …" * (len(strays) > MOST_NAMED)
         yield (
-            f"{len(strays)} of {len(data.values)} rows are outliers, far from what the others "
-            f"foretell: {listed}. Check them for errors"
-        )
-    if (times := signs.repetition(data)) > NOTABLE_REPETITION:
-        yield (
-            f"the rows are repeated, {times:.1f} times on average, and each copy counts as a new "
-            "sample, so the probabilities are too sure; leave the copies out"
+            f"{len(strays)} of {len(data.values)} rows hold outliers, far from what the rest "
+            f"foretells: {listed}. Check them for errors"
         )
     # A table that was sorted by one column has a few such variables too.
-    elif signs.serial_variables(model.samples, residuals).mean() > 0.5:
+    if signs.serial_variables(model.samples, residuals).mean() > 0.5:
         yield (
             "the rows are not independent: each resembles the one before it, as in a time series. "
             "Chance then looks like an effect, so sure edges may be false. Keep rows that are "

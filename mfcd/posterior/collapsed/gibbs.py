@@ -28,7 +28,7 @@ def sample(start: Start) -> tuple[Draws, float]:
 
     # Trust is drawn once for each chain, from evenly spread points.
     points = (np.arange(chains) + explorer.random.random()) / chains
-    models = [model.on_rows((start.trust > point)[model.samples.whole.level]) for point in points]
+    models = [model.on_rows(start.rows_trusted(point)) for point in points]
     graphs = [mode.graph for mode in modes]
     stretches: list[list[Stretch]] = [[] for _ in range(chains)]
     curved = 0
@@ -47,6 +47,8 @@ def sample(start: Start) -> tuple[Draws, float]:
 def _redrawn(start: Start, model: Model, graph: Graph) -> Model:
     random = start.explorer.random
     pick = choices.drawing(random)
+    if start.model.cells.wild.any():
+        model = latents.pick_wild(model, graph, random, drawing=True)
     for _ in range(2):
         model = latents.redrawn(model, graph, random)
     if changes := choices.pick_scales(model, graph, start.dictionary, pick)[0]:

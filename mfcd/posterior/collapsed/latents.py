@@ -1,4 +1,4 @@
-"""Drawing the cells that were not read: blanks, and values beyond a floor or a ceiling.
+"""Drawing the cells that were not read: blanks, values beyond a limit, and those behind wild readings.
 
 Each cell gets candidates from its own mechanism, and keeps one of them or its old value in
 proportion to how well they explain its children (iterated sampling importance resampling).
@@ -10,11 +10,13 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from mfcd._native import sampler
+from mfcd.model.cells import log_wild_density
 from mfcd.model.model import Graph, Model, children_of
 from mfcd.posterior.collapsed.choices import Pick, apart
 
 CANDIDATES = 8
 NODES = 24  # of the quadrature over a cut value
+SURPRISING = 1e-3  # a reading is not suspected of being wild unless it is in so far a tail
 EDGE = 1e-12  # keeps a probability from 0 and 1
 
 
@@ -29,17 +31,48 @@ class Completion:
         self.values = self.cells.values[samples.rows]
         columns = self.cells.columns
         self.below, self.above = columns.below[samples.rows], columns.above[samples.rows]
-        self.latent = columns.blank[samples.rows] | self.below | self.above
+        self.wild, self.readings = self.cells.wild[samples.rows], columns.values[samples.rows]
+        self.latent = columns.blank[samples.rows] | self.below | self.above | self.wild
 
     def redraw(self, v: int, random: np.random.Generator) -> None:
         rows = np.flatnonzero(self.latent[:, v])
         drawn = self.candidates(v, rows, random.random((len(rows), CANDIDATES)))
         values = np.column_stack([self.values[rows, v], drawn])
         weights = self.explains(v, rows, values) + random.gumbel(size=values.shape)
-        self.values[rows, v] = kept = values[np.arange(len(rows)), weights.argmax(axis=1)]
-        self.x[rows, v] = self.cells.input(v, kept) - self.bias[self.data.level[rows], v]
+        self._put(v, rows, values[np.arange(len(rows)), weights.argmax(axis=1)])
+
+    def surprising(self, v: int) -> np.ndarray:
+        """The rows in which the variable is in a far tail of its mechanism."""
+        rows = np.flatnonzero(~self.data.hard[:, v])
+        shares = self.mechanisms[v].cdf(self._cases(v, rows, 1), np.zeros(len(rows)))
+        return rows[np.minimum(shares, 1 - shares) < SURPRISING]
+
+    def judge(self, v: int, rows: np.ndarray, random: np.random.Generator, drawing: bool) -> None:
+        """Take each of some readings for true or for wild: at random, or whichever is likelier."""
+        readings, scale = self.readings[rows, v], self.cells.scales[v]
+        drawn = self.candidates(v, rows, random.random((len(rows), CANDIDATES)))
+        drawn[:, 0] = np.where(self.wild[rows, v], self.values[rows, v], drawn[:, 0])
+        values = np.column_stack([readings, drawn])
+        weights = self.explains(v, rows, values)
+        cases = self._cases(v, rows, 1, outcomes=scale(readings))
+        weights[:, 0] += self.mechanisms[v].log_density(cases) + scale.log_slopes(readings)
+        wild = log_wild_density(readings) + self.cells.log_wild_odds - np.log(CANDIDATES)
+        weights[:, 1:] += wild[:, None]
+        odds = logsumexp(weights[:, 1:], axis=1) - weights[:, 0]
+        self.wild[rows, v] = is_wild = odds > drawing * random.logistic(size=len(rows))
+        place = 1 + (weights[:, 1:] + random.gumbel(size=drawn.shape)).argmax(axis=1)
+        self._put(v, rows, values[np.arange(len(rows)), place * is_wild])
+
+    def _put(self, v: int, rows: np.ndarray, values: np.ndarray) -> None:
+        self.values[rows, v] = values
+        self.x[rows, v] = self.cells.input(v, values) - self.bias[self.data.level[rows], v]
         if v in self.y:
-            self.y[v][rows] = self.cells.outcome(v, kept)
+            self.y[v][rows] = self.cells.outcome(v, values)
+
+    def applied(self, model: Model) -> Model:
+        values, wild = self.cells.values.copy(), self.cells.wild.copy()
+        values[model.samples.rows], wild[model.samples.rows] = self.values, self.wild
+        return model.on_cells(replace(self.cells, values=values, wild=wild))
 
     def candidates(self, v: int, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """(rows, N) quantiles of the variable given its parents, beyond its limit if it sat there."""
@@ -99,9 +132,23 @@ def redrawn(model: Model, graph: Graph, random: np.random.Generator) -> Model:
     completion = Completion(model, graph, mechanisms)
     for v in np.flatnonzero(completion.latent.any(axis=0)).tolist():
         completion.redraw(v, random)
-    values = model.cells.values.copy()
-    values[model.samples.rows] = completion.values
-    return model.on_cells(replace(model.cells, values=values))
+    return completion.applied(model)
+
+
+def pick_wild(model: Model, graph: Graph, random: np.random.Generator, drawing: bool) -> Model:
+    """The model with each suspect reading judged anew. It is the same one if no verdict changes."""
+    samples = model.samples
+    # A family with a cell that is integrated out has no one value to judge by.
+    fallible = model.cells.columns.fallible[samples.rows] & ~samples.incomplete[:, None]
+    if not fallible.any() or model.cascade.noisy[samples.data.level.max()]:
+        return model
+    completion = Completion(model, graph, model.mechanisms(graph))
+    for v in random.permutation(np.flatnonzero(fallible.any(axis=0))).tolist():
+        rows = np.union1d(completion.surprising(v), np.flatnonzero(completion.wild[:, v]))
+        if len(rows := rows[fallible[rows, v] | completion.wild[rows, v]]):
+            completion.judge(v, rows, random, drawing)
+    same = np.array_equal(completion.wild, model.cells.wild[samples.rows])
+    return model if same else completion.applied(model)
 
 
 def pick_cuts(model: Model, graph: Graph, pick: Pick) -> Model:

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.special import ndtri
 
-from mfcd.core.dataset import Dataset
 from mfcd.model.cells import SEED
 from mfcd.model.model import Graph, Model
 from mfcd.model.samples import MISSING, Samples
@@ -24,17 +23,6 @@ def normal_residuals(model: Model, graph: Graph) -> np.ndarray:
         shares = mechanism.cdf(samples.cases(v, graph[v], rows), random.random(len(rows)))
         residuals[rows, v] = ndtri(shares.clip(1e-15, 1 - 1e-15))
     return residuals
-
-
-def repetition(data: Dataset) -> float:
-    """How many times a typical row was entered, where values are too fine to repeat by chance."""
-    values = np.nan_to_num(data.values, nan=np.pi)
-    if len(np.unique(values[:, 0])) == len(values):
-        return 1.0
-    distinct = np.unique(values, axis=0)
-    fine_columns = sum(len(np.unique(column)) > len(distinct) / 2 for column in distinct.T)
-    fine = len(distinct) >= FEWEST_REPLICATES and fine_columns > 1
-    return len(values) / len(distinct) if fine else 1.0
 
 
 def serial_variables(samples: Samples, residuals: np.ndarray) -> np.ndarray:

@@ -44,6 +44,7 @@ class Start:
         barred = columns.inert_variables(data, notes)
         self._columns = Columns(data)
         columns.refuse_redundant(data, ~barred.all(axis=0) & ~self._columns.discrete)
+        self.rows = ~columns.copies(data)  # a copy of a row is no further sample
         self._prior = graph_prior(knowledge, barred)
         self._scalable = ~barred.all(axis=0) & (mechanism != "linear")
         self._standing = [
@@ -60,17 +61,17 @@ class Start:
         self._prefer_curves(faithful)
         searched: set[tuple[bool, bool]] = set()
         for _ in range(ROUNDS):
-            rescaled = bool(searched) and self._pick_scales()
-            self.model = choices.pick_switches(
-                self.model, self.switches, lambda each: each.climbed_score(self.graph), likeliest
-            )
-            self.model = fidelities.affordable(self.model)
-            switches = self.model.curves, self.model.shapes
-            if searched and switches in searched and not rescaled:
+            moved = bool(searched) and self._pick_wild(self.model.curves, self.model.shapes)
+            moved |= bool(searched) and self._pick_scales()
+            switches = self._pick_switches()
+            if switches in searched and not moved:
                 break
+            if switches == (True, True) and not searched:
+                # What curves leave over looks like shaped noise until networks have been fitted.
+                self.model = self.model.switched(*(switches := (True, False)))
             if self.model.rich and switches not in searched:
-                self._search_afresh(share=0.5 if searched else 1)
-            else:
+                self._search_afresh(share=0.3 if searched else 1)
+            elif searched:
                 self._search([self.graph] * 2, share=0.15)
             searched.add(switches)
             if self.model.curves:
@@ -78,6 +79,29 @@ class Start:
             self._complete()
             if self.model.rich:
                 self._weigh_fidelities()
+
+    def rows_trusted(self, above: float) -> np.ndarray:
+        return np.asarray(self.rows & (self.trust > above)[self._columns.data.level])
+
+    def _pick_switches(self) -> tuple[bool, bool]:
+        self.model = fidelities.affordable(
+            choices.pick_switches(
+                self.model, self.switches, lambda each: each.climbed_score(self.graph), likeliest
+            )
+        )
+        return self.model.curves, self.model.shapes
+
+    def _pick_wild(self, curves: bool, shapes: bool) -> bool:
+        """Judge the suspect readings by mechanisms with these switches. Returns whether a verdict
+        changed. The worst readings hide the next worst, so it takes turns."""
+        first = judge = self.model.switched(curves, shapes)
+        for _ in range(ROUNDS):
+            before, judge = judge, latents.pick_wild(judge, self.graph, self.explorer.random, False)
+            if judge is before:
+                break
+        if judge is not first:
+            self.model = replace(self.model, samples=judge.samples)
+        return judge is not first
 
     @property
     def _flexible(self) -> tuple[bool, bool]:
@@ -109,24 +133,24 @@ class Start:
         marginal = tuple(self._marginal_scale(v, column) for v, column in enumerate(values.T))
         found = []
         for chosen in dict.fromkeys([plain, marginal]):
-            samples = Samples(
-                first_cells(self._columns, values, chosen), np.ones(len(values), bool)
-            )
+            samples = Samples(first_cells(self._columns, values, chosen), self.rows)
             model = Model(samples, self._prior, fidelities.first_guess(samples))
             self.model = fidelities.affordable(replace(model, gaussian=bool(samples.y)))
             self._search([graph, []], share=0.3)
-            found.append((replace(self.model, gaussian=False), self.graph))
-        if len(found) > 1:
-            worth = [
-                model.switched(*self._flexible).climbed_score(graph) + model.log_scale_terms().sum()
-                for model, graph in found
-            ]
-            found = [found[likeliest(np.array(worth))]]
-        self.model, self.graph = found[0]
+            self.model = replace(self.model, gaussian=False) if samples.y else self.model
+            if self._pick_wild(self._flexible[0], False) and not self.model.rich:
+                self._search([self.graph, []], share=0.3)
+            found.append((self.model, self.graph))
+
+        def worth(model: Model, graph: Graph) -> float:
+            score = model.switched(*self._flexible).climbed_score(graph)
+            return float(score + model.log_scale_terms().sum() + model.cells.log_wild_terms())
+
+        self.model, self.graph = found[0] if len(found) == 1 else max(found, key=lambda x: worth(*x))
         self.model = replace(self.model, prior=self._prior.expecting(self.graph))
 
     def _marginal_scale(self, v: int, values: np.ndarray) -> scales.Scale:
-        typical = values[self._columns.typical[:, v]]
+        typical = values[self._columns.typical[:, v] & ~self._columns.far[:, v]]
         if self._columns.discrete[v] or not self._scalable[v]:
             return self._standing[v][0]
         spline = scales.fitted_scale(typical, np.full((len(typical), 1), len(typical) ** -0.5))
@@ -171,7 +195,7 @@ class Start:
                     break
             else:
                 return
-            self.model = self.model.on_rows((self.trust > 0.5)[self._columns.data.level])
+            self.model = self.model.on_rows(self.rows_trusted(0.5))
             self._search([self.graph, []], share=0.3)
 
     def _prefer_curves(self, faithful: Model) -> None:

@@ -31,6 +31,7 @@ def pack(
         "images": np.concatenate([scale.images for scale in cells.scales]),
         "latent_cells": latent,
         "latent_values": cells.values.flat[latent],
+        "wild_cells": np.flatnonzero(cells.wild),
         "passes_cut": cells.passes_cut,
         "rows": model.samples.rows,
         "bias": model.samples.bias,
@@ -56,8 +57,10 @@ def unpack(data: Dataset, state: State) -> tuple[Model, np.ndarray, np.ndarray, 
     ends = np.cumsum(state["knot_counts"])[:-1]
     scales = tuple(map(Scale, np.split(state["knots"], ends), np.split(state["images"], ends)))
     curves, shapes = state["switches"].tolist()
+    wild = np.zeros(values.shape, bool)
+    wild.flat[state["wild_cells"]] = True
     model = Model(
-        Samples(Cells(columns, values, scales, state["passes_cut"]), state["rows"], state["bias"]),
+        Samples(Cells(columns, values, scales, state["passes_cut"], wild), state["rows"], state["bias"]),
         GraphPrior(state["log_odds"]),
         Cascade(*(state[field.name] for field in fields(Cascade))),
         curves,
