@@ -34,7 +34,7 @@ def infer(
         trusted = start.trust > 0.5
         figures = checks.convergence(draws, notes)
         figures |= checks.misfit(start.model, start.graph, trusted, notes)
-        diagnostics = Diagnostics(figures | {"nonlinear": curved}, tuple(notes))
+        diagnostics = Diagnostics(figures | {"nonlinear": float(curved > 0.5)}, tuple(notes))
         posterior = CollapsedPosterior(start.model, trusted, draws.edges, diagnostics, start.graph)
     for message in posterior.diagnostics.warnings:
         warnings.warn(message, MfcdWarning, stacklevel=4)

@@ -151,6 +151,34 @@ def pick_wild(model: Model, graph: Graph, random: np.random.Generator, drawing: 
     return model if same else completion.applied(model)
 
 
+def acquitted(model: Model, graph: Graph) -> Model:
+    """The model with a variable's wild readings taken for true, wherever the evidence prefers that.
+
+    A mechanism that was fitted without some extreme rows misses them, and so keeps them wild.
+    """
+    children = children_of(graph)
+    for v in np.flatnonzero(model.cells.wild.any(axis=0)).tolist():
+        cells, samples = model.cells, model.samples
+        own = cells.wild & (np.arange(len(graph)) == v) & ~cells.columns.far
+        if not own.any():
+            continue
+        values = np.where(own, cells.columns.values, cells.values)
+        trial = model.on_cells(replace(cells, values=values, wild=cells.wild & ~own))
+        after, before = (
+            each.for_graph(graph).family_scores(graph, [v, *children[v]]).sum()
+            + each.samples.log_jacobian(v)
+            + each.cells.log_wild_terms()
+            for each in (trial, model)
+        )
+        # A latent value is integrated out by dividing by its density.
+        cases = samples.cases(v, graph[v], np.flatnonzero(own[samples.rows, v]))
+        before -= model.scorer.mechanisms([(v, graph[v])], 1)[0].log_density(cases).sum()
+        before -= cells.scales[v].log_slopes(cells.values[own]).sum()
+        if after > before:
+            model = trial
+    return model
+
+
 def pick_cuts(model: Model, graph: Graph, pick: Pick) -> Model:
     """Whether each variable with a limit passes the cut value on to its children, or the true one."""
     children = children_of(graph)

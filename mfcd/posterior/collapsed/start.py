@@ -99,9 +99,11 @@ class Start:
             before, judge = judge, latents.pick_wild(judge, self.graph, self.explorer.random, False)
             if judge is before:
                 break
-        if judge is not first:
+        judge = latents.acquitted(judge, self.graph)
+        changed = not np.array_equal(judge.cells.wild, first.cells.wild)
+        if changed:
             self.model = replace(self.model, samples=judge.samples)
-        return judge is not first
+        return changed
 
     @property
     def _flexible(self) -> tuple[bool, bool]:
@@ -142,12 +144,25 @@ class Start:
                 self._search([self.graph, []], share=0.3)
             found.append((self.model, self.graph))
 
-        def worth(model: Model, graph: Graph) -> float:
-            score = model.switched(*self._flexible).climbed_score(graph)
-            return float(score + model.log_scale_terms().sum() + model.cells.log_wild_terms())
-
-        self.model, self.graph = found[0] if len(found) == 1 else max(found, key=lambda x: worth(*x))
+        self.model, self.graph = found[self._likelier(found) if len(found) > 1 else 0]
         self.model = replace(self.model, prior=self._prior.expecting(self.graph))
+
+    def _likelier(self, found: list[tuple[Model, Graph]]) -> int:
+        """Which of the plain and the marginal scales suit the most flexible model."""
+
+        def worth(model: Model, graph: Graph) -> float:
+            others = model.log_scale_terms().sum() + model.cells.log_wild_terms()
+            return float(model.climbed_score(graph) + model.log_switch_prior + others)
+
+        flexible = [(model.switched(*self._flexible), graph) for model, graph in found]
+        worths = [worth(*each) for each in flexible]
+        marginal, graph = flexible[1]
+        straight = marginal.switched(False, marginal.shapes)
+        # A spline can stand in for a curve that only a fitted network would follow.
+        if worths[1] > max(worths[0], worth(straight, graph)):
+            everyone, seed = list(range(len(graph))), self.explorer.seed()
+            worths = [worth(m.with_networks(g, everyone, seed), g) for m, g in flexible]
+        return likeliest(np.array(worths))
 
     def _marginal_scale(self, v: int, values: np.ndarray) -> scales.Scale:
         typical = values[self._columns.typical[:, v] & ~self._columns.far[:, v]]
