@@ -64,14 +64,17 @@ class Cells:
             return self.columns.values_of(v, outcomes)
         return self.scales[v].inverse(outcomes)
 
-    @property
-    def log_wild_odds(self) -> float:
-        """Of one more reading being wild, given how many are."""
-        return float(np.log((1 + self.wild.sum()) / (WILD_PRIOR + self.columns.fallible.sum())))
+    def log_wild_odds(self, others: np.ndarray) -> np.ndarray:
+        """Of a reading being wild, in rows that have so many `others` that are. In a row with any,
+        each further number of them is half as likely."""
+        first = (1 + self.wild.any(axis=1).sum()) / (WILD_PRIOR + self.columns.fallible.sum())
+        further = (others + 1) / (len(self.scales) - others) / 2
+        return np.asarray(np.log(np.where(others > 0, further, first)))
 
     def log_wild_terms(self) -> float:
         """About the log prior and log density of the wild readings."""
-        return float((log_wild_density(self.columns.values[self.wild]) + self.log_wild_odds).sum())
+        odds = self.log_wild_odds(self.wild.cumsum(axis=1)[self.wild] - 1)
+        return float((log_wild_density(self.columns.values[self.wild]) + odds).sum())
 
     def with_scales(self, changes: dict[int, Scale]) -> "Cells":
         return replace(self, scales=tuple(changes.get(v, old) for v, old in enumerate(self.scales)))

@@ -9,7 +9,7 @@ from mfcd.core.scaling import Scaling
 
 ENOUGH_ROWS = 10  # to estimate a scale
 FEWEST_PEERS = 30  # among which a value can stand out
-FAR = 10  # lengths of the range that holds the middle 96% of a variable's values
+FAR = 2  # lengths of the range that holds the middle 96% of a variable's values
 # A variable with less than this share of its variance unexplained is a function of the others, to
 # the six digits that files tend to keep.
 EXACT_FIT = 1e-10

@@ -154,8 +154,16 @@ class Model:
         return np.asarray(self.scorer.scores(families, thread_count()))
 
     def climbed_score(self, graph: Graph) -> float:
-        """About the best score of the graphs near one, from greedy changes of each family."""
-        return float(self.scorer.climbed_scores(graph, thread_count()).sum())
+        """About the best score of the graphs near one: after greedy changes of each family, or
+        after turning one edge round."""
+        scores = self.family_scores(graph)
+        edges = [(u, v) for v, parents in enumerate(graph) for u in parents]
+        edges = [(u, v) for u, v in edges if not np.isneginf(self.prior.log_odds[v, u])]
+        families = [(v, [p for p in graph[v] if p != u]) for u, v in edges]
+        families += [(u, sorted([*graph[u], v])) for u, v in edges]
+        gains = self.scorer.scores(families, thread_count()) - scores[[v for v, _ in families]]
+        turned = scores.sum() + gains.reshape(2, -1).sum(axis=0).max(initial=0)
+        return float(max(self.scorer.climbed_scores(graph, thread_count()).sum(), turned))
 
     def mechanisms(self, graph: Graph) -> list[sampler.Mechanism]:
         return list(self.scorer.mechanisms(list(enumerate(graph)), thread_count()))

@@ -11,6 +11,8 @@ from mfcd.model.variables import Columns
 OTHER_PRIOR = np.log(0.1)  # of any scale but a variable's first
 LOG_KNOTS = 128
 LOG_REACH = 30  # a logarithm's knots go this factor beyond the data, and it is straight from there
+LEAST_LOG_RATIO = 1.5  # over a narrower range than this, a logarithm is as good as straight
+NEARLY_ZERO = 1e-5  # working units are rounded, so a far smaller value is not told from zero
 FEWEST_SPLINE_CELLS = 50
 END_CELLS = 5  # in each outer piece of a spline
 
@@ -61,21 +63,19 @@ def standing_scales(columns: Columns, v: int) -> list[Scale]:
         sizes = np.bincount(columns.outcomes(v, typical).astype(int), minlength=len(levels)) + 0.5
         scores = ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())
         return [Scale(levels, scores).standardised(typical), Scale(levels, levels, OTHER_PRIOR)]
-    own_units = columns.center[v] + columns.unit[v] * columns.values[~columns.blank[:, v], v]
+    read = columns.values[~columns.blank[:, v], v]
     if variable.kind == "count":
-        logs = np.linspace(0, np.log(LOG_REACH * (own_units.max() + 1)), LOG_KNOTS)
+        logs = np.linspace(0, np.log(LOG_REACH * (columns.outcomes(v, read).max() + 1)), LOG_KNOTS)
         counts = np.unique(np.round(np.expm1(logs)))
         logarithm = Scale(columns.values_of(v, counts), np.log1p(counts))
         return [logarithm.standardised(typical), Scale(log_prior=OTHER_PRIOR)]
-    # Working units are rounded, so a far smaller value than this is not told from zero.
-    least = 1e-5 * columns.unit[v]
-    if columns.data.log[v] or len(typical) < 4 or not least < own_units.min() < own_units.max():
+    # How far zero lies below the mean, in working units, and rounded as those are.
+    origin = float(np.float32(columns.center[v] / columns.unit[v]))
+    low, high = origin + np.array([read.min(), read.max()]) if len(typical) >= 4 else (0, 0)
+    if columns.data.log[v] or not NEARLY_ZERO < low < high / LEAST_LOG_RATIO:
         return [PLAIN]
-    logs = np.linspace(
-        *np.log([own_units.min() / LOG_REACH, own_units.max() * LOG_REACH]), LOG_KNOTS
-    )
-    knots = (np.exp(logs) - columns.center[v]) / columns.unit[v]
-    return [PLAIN, Scale(knots, logs, OTHER_PRIOR).standardised(typical)]
+    logs = np.linspace(*np.log([low / LOG_REACH, high * LOG_REACH]), LOG_KNOTS)
+    return [PLAIN, Scale(np.exp(logs) - origin, logs, OTHER_PRIOR).standardised(typical)]
 
 
 def fitted_scale(values: np.ndarray, span: np.ndarray) -> Scale | None:

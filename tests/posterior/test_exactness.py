@@ -11,7 +11,7 @@ from scipy import integrate, stats
 from scipy.special import gammaln, softmax
 
 import mfcd
-from mfcd.posterior.collapsed.model import parents_of
+from mfcd.model.model import parents_of
 
 LONG = {"mechanism": "linear", "effort": 4}
 

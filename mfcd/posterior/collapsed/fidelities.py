@@ -61,6 +61,21 @@ def affordable(model: Model) -> Model:
     return model if cascade is model.cascade else replace(model, cascade=cascade)
 
 
+def log_prior(model: Model) -> float:
+    """Of the flaws of the levels that have data. Learned reading noise counts as one value."""
+    total = 0.0
+    for level in learnable(model):
+        cascade, unknown = model.cascade, np.isnan(declared(model.samples)[level])
+        for name, grid in GRIDS.items():
+            values = getattr(cascade, name)[level]
+            values = values[unknown] if name == "reading_std" else np.array([values])
+            if len(values):
+                faithful = FAITHFUL * (values == grid[0]).all()
+                total += faithful - np.log(np.exp(FAITHFUL) + len(grid) - 1)
+        total -= LOOSE * cascade.loose[level].sum()
+    return float(total)
+
+
 def learnable(model: Model) -> list[int]:
     """The levels that have data, and higher levels' data to be compared with. Highest first."""
     return np.unique(model.samples.data.level)[-2::-1].tolist()

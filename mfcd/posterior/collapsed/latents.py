@@ -56,7 +56,8 @@ class Completion:
         weights = self.explains(v, rows, values)
         cases = self._cases(v, rows, 1, outcomes=scale(readings))
         weights[:, 0] += self.mechanisms[v].log_density(cases) + scale.log_slopes(readings)
-        wild = log_wild_density(readings) + self.cells.log_wild_odds - np.log(CANDIDATES)
+        others = self.wild[rows].sum(axis=1) - self.wild[rows, v]
+        wild = log_wild_density(readings) + self.cells.log_wild_odds(others) - np.log(CANDIDATES)
         weights[:, 1:] += wild[:, None]
         odds = logsumexp(weights[:, 1:], axis=1) - weights[:, 0]
         self.wild[rows, v] = is_wild = odds > drawing * random.logistic(size=len(rows))
@@ -159,9 +160,7 @@ def acquitted(model: Model, graph: Graph) -> Model:
     children = children_of(graph)
     for v in np.flatnonzero(model.cells.wild.any(axis=0)).tolist():
         cells, samples = model.cells, model.samples
-        own = cells.wild & (np.arange(len(graph)) == v) & ~cells.columns.far
-        if not own.any():
-            continue
+        own = cells.wild & (np.arange(len(graph)) == v)
         values = np.where(own, cells.columns.values, cells.values)
         trial = model.on_cells(replace(cells, values=values, wild=cells.wild & ~own))
         after, before = (

@@ -20,6 +20,7 @@ TWO_SAMPLES = -4.9
 def evidence(model: Model, graph: Graph) -> float:
     """The graph's score, made comparable between sets of rows."""
     score = model.score(graph) + model.prior.log_empty + model.log_switch_prior
+    score += fidelities.log_prior(model)
     data = model.samples.data
     labels = np.full(2, data.level.max()), np.zeros(2), np.zeros(2)
     fitted = ~model.cells.columns.discrete & ((~data.hard).sum(axis=0) >= 3)
