@@ -237,11 +237,12 @@ py::dict particles(const Scorer& scorer, const Array<int>& edges, int draws, int
 
 using PlainNetwork = std::tuple<int, Parents, Array<double>>;
 
-void set_networks(Scorer& scorer, const std::vector<PlainNetwork>& plain, int threads) {
+// They keep their order, best first, unless they are scored `anew`, as learning more of them needs.
+void set_networks(Scorer& scorer, const std::vector<PlainNetwork>& plain, bool anew, int threads) {
   std::vector<Network> networks;
   for (const auto& [child, parents, units] : plain)
-    networks.push_back({child, parents, matrix_from(units)});
-  parallel_for(int64_t(networks.size()), threads,
+    networks.push_back({child, parents, matrix_from(units), -double(networks.size())});
+  parallel_for(int64_t(anew * networks.size()), threads,
                [&](int64_t i, int, Stop) { networks[i].score = scorer.score(networks[i]); });
   scorer.add_networks(networks);
 }

@@ -10,6 +10,17 @@ Cases::Cases(int count, int parents)
   weight.assign(z[0], z[0] + z.cols);
 }
 
+Cases Cases::take(const std::vector<int>& some) const {
+  Cases out(int(some.size()), z.rows - 1);
+  for (int s = 0; s < out.n; ++s) {
+    const int from = some[s];
+    for (int f = 1; f < z.rows; ++f) out.z[f][s] = z[f][from];
+    out.y[s] = y[from], out.weight[s] = weight[from];
+    out.level[s] = level[from], out.batch[s] = batch[from], out.soft[s] = soft[from];
+  }
+  return out;
+}
+
 Cases cases_of(const Table& table, const std::vector<int>& rows, int child,
                const Parents& parents) {
   Cases cases(int(rows.size()), int(parents.size()));

@@ -14,6 +14,8 @@ struct Cases {
   std::vector<uint8_t> soft;
 
   Cases(int count, int parents);
+
+  Cases take(const std::vector<int>& some) const;
 };
 
 Cases cases_of(const Table& table, const std::vector<int>& rows, int child, const Parents& parents);

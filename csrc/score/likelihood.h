@@ -37,7 +37,7 @@ struct Problem {
   int child;
   const Parents& parents;
   const std::vector<Basis>& bases;  // the linear one first
-  bool shapes;                      // whether continuous noise may be other than Gaussian and even
+  bool shapes;                      // whether continuous noise may have a shape, and batches differ
 };
 
 struct Fitted {
@@ -49,7 +49,7 @@ struct Fitted {
 
 struct Likelihood {
   const char* name;
-  bool (*applies)(const Data& data, int child, const Parents& parents);
+  bool (*applies)(const Problem& problem);
   Fitted (*fit)(const Problem& problem);
   // If it is quick: the evidence with each variable as a further parent, or −∞.
   Vector (*extensions)(const Problem& problem) = nullptr;

@@ -155,10 +155,10 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
   }
 
   const std::vector<Basis> linear(1);
+  const Problem problem{data, scorer.cascade(), family.child, family.parents, linear, false};
   for (const Likelihood& likelihood : likelihoods()) {
-    if (!likelihood.extensions || !likelihood.applies(data, family.child, family.parents)) continue;
-    const Vector evidence = likelihood.extensions(
-        {data, scorer.cascade(), family.child, family.parents, linear, false});
+    if (!likelihood.extensions || !likelihood.applies(problem)) continue;
+    const Vector evidence = likelihood.extensions(problem);
     const double now = family.score - scorer.prior().of(family.child, family.parents);
     for (int v = 0; v < d; ++v)
       outlook.gain[v] = std::max(outlook.gain[v], barred_or(scorer, family, v, evidence[v] - now));

@@ -134,11 +134,10 @@ std::shared_ptr<Mechanism> Scorer::mechanism(const Family& any) const {
 std::vector<std::pair<int, Fitted>> Scorer::fits(int child, const Parents& parents,
                                                  const std::vector<Basis>& bases) const {
   std::vector<std::pair<int, Fitted>> all;
+  const Problem problem{*data_, cascade_, child, parents, bases, switches_.shapes};
   for (int number = 0; number < int(likelihoods().size()); ++number) {
     const Likelihood& likelihood = likelihoods()[number];
-    if (!likelihood.applies(*data_, child, parents)) continue;
-    all.emplace_back(number,
-                     likelihood.fit({*data_, cascade_, child, parents, bases, switches_.shapes}));
+    if (likelihood.applies(problem)) all.emplace_back(number, likelihood.fit(problem));
   }
   return all;
 }

@@ -55,6 +55,9 @@ class Model:
 
     @cached_property
     def scorer(self) -> sampler.Scorer:
+        return self._new_scorer(score_networks=False)
+
+    def _new_scorer(self, score_networks: bool) -> sampler.Scorer:
         cascade, samples = self.cascade, self.samples
         native = sampler.Cascade(
             cascade.departure,
@@ -68,8 +71,10 @@ class Model:
             data, native, self._readings[0], self.prior.native, self.curves, self.shapes
         )
         if self.curves:
-            scorer.set_networks(self.networks, thread_count())
+            scorer.set_networks(self.networks, score_networks, thread_count())
         return scorer
+
+    _learning = False  # whether the scorer knows its networks' scores
 
     @property
     def cells(self) -> Cells:
@@ -121,11 +126,13 @@ class Model:
 
     def with_networks(self, graph: Graph, children: list[int], seed: int) -> "Model":
         """This model after fitting networks around `graph`. It hands its cache of scores on."""
-        scorer = self.scorer
-        del self.__dict__["scorer"]
+        known = self._learning or not self.networks
+        scorer = self.scorer if known else self._new_scorer(score_networks=True)
         scorer.learn_networks(graph, children, seed, thread_count())
         model = replace(self, networks=tuple(scorer.networks()))
-        model.__dict__["scorer"] = scorer
+        model.__dict__.update(scorer=scorer, _learning=True)
+        for name in ("scorer", "_learning"):
+            self.__dict__.pop(name, None)
         return model
 
     def for_graph(self, graph: Graph) -> "Model":

@@ -13,6 +13,7 @@ HARD, SOFT, MISSING = 1, 2, 4  # the sampler's cell flags
 # uncertain variables in memory and in every accepted move.
 MOST_INCOMPLETE_ROWS = 1500
 MOST_READING_WORK = 4_000_000
+FEW = 0.02  # a share of a column's cells whose draws hardly move the graph
 
 
 class Samples:
@@ -46,6 +47,8 @@ class Samples:
         self.flags = (HARD * data.hard + SOFT * data.soft + MISSING * missing).astype(np.uint8)
         drawn = (blank & ~missing).any() or (blank.any() and self.y) or columns.censored.any()
         self.has_latents = bool(drawn or cells.wild.any())
+        unread = (blank & ~missing).sum(axis=0) + (columns.below | columns.above).sum(axis=0)
+        self.many_latents = bool(self.has_latents and unread.max() > FEW * len(blank))
         self._all_guide = bool(drawn)
         self._readings: dict[tuple[bytes, bool], tuple[sampler.Readings, int]] = {}
 

@@ -73,7 +73,7 @@ def gaussian(x: np.ndarray, y: np.ndarray, ramps: np.ndarray | None = None) -> f
         counts = gammaln((n + k) / 2) - gammaln((k + 1) / 2) - (k + 0.5) * np.log(n)
         return float(counts - (n - 1) / 2 * np.log(np.pi * pivots[-1]) + occam)
 
-    return log_mean([given(ridge) for ridge in RIDGES])
+    return log_mean([given(ridge) for ridge in RIDGES[: None if h else 1]])
 
 
 def shape_gain(x: np.ndarray, y: np.ndarray) -> float:

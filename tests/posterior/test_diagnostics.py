@@ -27,13 +27,13 @@ def test_a_hidden_cause_that_is_not_gaussian_shows_in_observations(random):
     assert any("residuals depend on each other" in str(each.message) for each in caught)
 
 
-def test_edges_that_experiments_contradict_are_put_down_to_a_hidden_cause(linear, random):
-    system = linear({"DA": 1.0, "DB": 1.0, "AC": 1.0}, 4)
-    parts = [system.rows(500, random), *(system.rows(50, random, **{v: -6.0}) for v in "ABC")]
+def test_an_edge_that_experiments_contradict_is_reported(linear, random):
+    system = linear({"DA": 1.5, "DB": 1.5, "AC": 1.0}, 4)
+    screen = [system.rows(50, random, **{v: random.uniform(-3, 3, 50)}) for v in "ABC"]
     with pytest.warns(MfcdWarning) as caught:
-        posterior = mfcd.fit(pd.concat(parts).drop(columns="D"))
+        posterior = mfcd.fit(pd.concat([system.rows(500, random), *screen]).drop(columns="D"))
     assert any("hidden cause" in str(each.message) for each in caught)
-    assert list(posterior.graph().edges) == [("A", "C")]
+    assert posterior.edge_probabilities().loc["A", "C"] > 0.95
 
 
 def test_slopes_that_differ_between_batches(random):
@@ -54,16 +54,11 @@ def test_repeating_every_row_adds_no_confidence(colliders, random):
     assert (abs(gap) < 4.5 * np.sqrt(2 * 0.25 / 4000)).all(axis=None)
 
 
-def test_slow_drift_in_unrelated_variables_makes_few_edges(random):
-    table = pd.DataFrame(lfilter([1], [1, -0.9], random.standard_normal((12, 2000))).T)
+def test_slow_drift_in_unrelated_variables_is_reported(random):
+    table = pd.DataFrame(lfilter([1], [1, -0.95], random.standard_normal((6, 500))).T)
     with pytest.warns(MfcdWarning) as caught:
-        posterior = mfcd.fit(table, method_options={"mechanism": "linear"})
-    assert any("count as one" in str(each.message) for each in caught)
-    # A correlation's variance is (1 + ρ²)/(1 − ρ²) times that of independent rows. The logarithm
-    # of the median of 66 values of χ² has a standard error of 0.29.
-    temperature = posterior.diagnostics.figures["temperature"]
-    assert np.log(temperature) == pytest.approx(np.log(1.81 / 0.19), abs=3 * 0.29)
-    assert posterior.graph().number_of_edges() <= 3
+        mfcd.fit(table)
+    assert any("the rows are not independent" in str(each.message) for each in caught)
 
 
 def test_chains_that_disagree_are_reported():

@@ -72,7 +72,7 @@ def test_the_result_does_not_depend_on_the_threads(random, monkeypatch):
 
 
 @pytest.mark.parametrize("warp", [np.exp, lambda x: 1 / (1 + np.exp(-1.5 * x))])
-def test_skewed_and_bounded_variables(colliders, random, warp, recwarn):
+def test_skewed_and_bounded_variables(colliders, random, warp):
     table = colliders.rows(1000, random).drop(columns="intervention")
     posterior = mfcd.fit(warp(table))
     assert error(posterior, colliders) < 1 and posterior.diagnostics.figures["outliers"] < 5
@@ -87,11 +87,11 @@ def test_predictions_of_a_skewed_variable_are_in_its_own_units(linear, random):
 
 
 @pytest.mark.parametrize("size", [15, 1e6])
-def test_outliers_are_left_out_and_counted(colliders, random, size):
+def test_wild_readings_are_counted_and_make_no_edges(colliders, random, size):
     table = colliders.rows(1000, random).drop(columns="intervention")
     for row in range(15):
         table.iloc[row, random.choice(6, 2, replace=False)] += size * random.choice([-1, 1])
-    with pytest.warns(MfcdWarning, match="15 of 1000 rows were left out as outliers"):
+    with pytest.warns(MfcdWarning, match="15 of 1000 rows hold outliers"):
         posterior = mfcd.fit(table)
     assert error(posterior, colliders) < 0.5
 
@@ -99,7 +99,7 @@ def test_outliers_are_left_out_and_counted(colliders, random, size):
 def test_outliers_among_curved_mechanisms(random):
     table = curved(600, random)
     table.loc[:7, ["A", "E"]] += 12
-    with pytest.warns(MfcdWarning, match="left out as outliers"):
+    with pytest.warns(MfcdWarning, match="8 of 600 rows hold outliers"):
         assert sorted(mfcd.fit(table).graph().edges) == CURVED_EDGES
 
 
@@ -137,14 +137,14 @@ def test_an_edge_prior_holds_where_the_data_say_nothing(linear, random):
     assert p.loc["A", "B"] == pytest.approx(0.75, abs=4.5 * np.sqrt(0.75 * 0.25 / 4000))
 
 
-def test_tiers_are_obeyed_against_the_evidence(random, recwarn):
+def test_tiers_are_obeyed_against_the_evidence(random):
     posterior = mfcd.fit(curved(300, random), tiers=[["C", "E"], ["A", "B", "D"]])
     p = posterior.edge_probabilities()
     assert not p.loc[["A", "B", "D"], ["C", "E"]].any(axis=None) and p.loc["E", "D"] > 0.9
 
 
 @pytest.mark.parametrize("noise", ["exponential", "random"])
-def test_skewed_or_flat_noise_orients_a_linear_chain(random, noise, recwarn):
+def test_skewed_or_flat_noise_orients_a_linear_chain(random, noise):
     values = getattr(random, noise)(size=(1500, 3)).cumsum(axis=1)
     posterior = mfcd.fit(pd.DataFrame(values, columns=list("ABC")))
     assert sorted(posterior.graph().edges) == [("A", "B"), ("B", "C")]

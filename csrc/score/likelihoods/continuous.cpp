@@ -1,7 +1,8 @@
 // A continuous child: the Gaussian regression of regression.h, with the noise of noise.h in place
 // of Gaussian noise as far as the evidence favours it.
+#include "score/likelihoods/continuous.h"
+
 #include "score/columns.h"
-#include "score/likelihood.h"
 #include "score/noise.h"
 
 namespace mfcd::sampler {
@@ -26,10 +27,10 @@ Matrix features_of(const Matrix& z, int parents, const Matrix& units) {
 
 class Continuous : public Mechanism {
  public:
-  Continuous(const Problem& problem, const Matrix& curves)
+  Continuous(const Problem& problem, const Groups& groups, const Matrix& curves)
       : k_(int(problem.parents.size())),
         units_(with_contrasts(problem.data, problem.parents, curves)),
-        moments_(moments_of(problem.data, problem.cascade, problem.data.groups(problem.child),
+        moments_(moments_of(problem.data, problem.cascade, groups,
                             problem.child, problem.parents, units_)),
         fit_(regress(problem.data, problem.cascade, moments_, problem.child, problem.parents,
                      units_)),
@@ -215,10 +216,20 @@ class Continuous : public Mechanism {
 };
 
 Fitted fit(const Problem& problem) {
+  return fit_continuous(problem, problem.data.groups(problem.child));
+}
+
+bool applies(const Problem& problem) { return !problem.data.variable(problem.child).discrete(); }
+
+const bool added = add_likelihood({"continuous", applies, fit});
+
+}  // namespace
+
+Fitted fit_continuous(const Problem& problem, const Groups& groups) {
   std::vector<std::shared_ptr<Continuous>> fits;
   Vector evidences;
   for (const Basis& basis : problem.bases) {
-    fits.push_back(std::make_shared<Continuous>(problem, basis.units));
+    fits.push_back(std::make_shared<Continuous>(problem, groups, basis.units));
     evidences.push_back(fits.back()->evidence() + basis.log_prior);
   }
   const auto likeliest = [&] {
@@ -240,11 +251,4 @@ Fitted fit(const Problem& problem) {
   return {evidence, best, evidence - fits[best]->evidence(), fits[best]};
 }
 
-bool applies(const Data& data, int child, const Parents&) {
-  return !data.variable(child).discrete();
-}
-
-const bool added = add_likelihood({"continuous", applies, fit});
-
-}  // namespace
 }  // namespace mfcd::sampler

@@ -177,8 +177,8 @@ Fitted fit(const Problem& problem) {
   });
 }
 
-bool applies(const Data& data, int child, const Parents&) {
-  return data.variable(child).kind == Kind::kCount;
+bool applies(const Problem& problem) {
+  return problem.data.variable(problem.child).kind == Kind::kCount;
 }
 
 const bool added = add_likelihood({"negative binomial", applies, fit});

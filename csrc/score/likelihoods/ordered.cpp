@@ -175,8 +175,8 @@ Fitted fit(const Problem& problem) {
   });
 }
 
-bool applies(const Data& data, int child, const Parents&) {
-  const Variable& variable = data.variable(child);
+bool applies(const Problem& problem) {
+  const Variable& variable = problem.data.variable(problem.child);
   return variable.kind == Kind::kCount || (variable.kind == Kind::kOrdinal && variable.bins() > 2);
 }
 

@@ -142,8 +142,8 @@ Vector extensions(const Problem& problem) {
   return out;
 }
 
-bool applies(const Data& data, int child, const Parents& parents) {
-  return data.variable(child).tabular() && all_tabular(data, parents);
+bool applies(const Problem& problem) {
+  return problem.data.variable(problem.child).tabular() && all_tabular(problem.data, problem.parents);
 }
 
 const bool added = add_likelihood({"tabular", applies, fit, extensions});

@@ -72,10 +72,9 @@ def _fidelities(model: Model, trusted: np.ndarray) -> Iterator[str]:
 def _rows(model: Model, residuals: np.ndarray, strays: np.ndarray) -> Iterator[str]:
     data = model.samples.whole
     if len(strays):
-        listed = ", ".join(map(str, strays[:MOST_NAMED] + 1)) + ", …" * (len(strays) > MOST_NAMED)
         yield (
             f"{len(strays)} of {len(data.values)} rows hold outliers, far from what the rest "
-            f"foretells: {listed}. Check them for errors"
+            f"foretells: {_listed(list(map(str, strays + 1)))}. Check them for errors"
         )
     # A table that was sorted by one column has a few such variables too.
     if signs.serial_variables(model.samples, residuals).mean() > 0.5:
@@ -88,7 +87,13 @@ def _rows(model: Model, residuals: np.ndarray, strays: np.ndarray) -> Iterator[s
 
 def _residuals(model: Model, graph: Graph, residuals: np.ndarray) -> Iterator[str]:
     samples, data = model.samples, model.samples.whole
-    if data.batch.any() and signs.batch_slopes_gain(samples, graph, residuals) > DECISIVE:
+    if apart := signs.unlike_between_batches(model, graph):
+        yield (
+            "noise or slopes differ between batches, not only offsets, for "
+            f"{_listed([repr(data.variables[v]) for v in apart])}. The graph allows for that, "
+            "but predictions and plans take one mechanism for all batches"
+        )
+    elif data.batch.any() and signs.batch_slopes_gain(samples, graph, residuals) > DECISIVE:
         yield "the model does not fit: slopes differ between batches, not only offsets"
     if effects := signs.unexplained_effects(samples, residuals):
         yield (
@@ -101,6 +106,10 @@ def _residuals(model: Model, graph: Graph, residuals: np.ndarray) -> Iterator[st
             f"the model does not fit: some residuals depend on each other ({_pairs(data, pairs)}). "
             "A hidden cause, feedback or wild readings would do that"
         )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + ", …" * (len(names) > MOST_NAMED)
 
 
 def _pairs(data: Dataset, pairs: list[tuple[int, int]], word: str = "and") -> str:

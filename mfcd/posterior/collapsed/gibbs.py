@@ -22,7 +22,7 @@ def sample(start: Start) -> tuple[Draws, float]:
     else:
         modes = explorer.search(model, [start.graph] + [[]] * (chains - 1))
     start.graph = modes[0].graph
-    turns = LATENT_TURNS if model.samples.has_latents else TURNS
+    turns = LATENT_TURNS if model.samples.many_latents else TURNS
     whole = explorer.schedule(model)
     schedule = Schedule(whole.warmup, -(-whole.draws // turns), whole.spacing)
 

@@ -75,6 +75,15 @@ def _correlation_tests(x: np.ndarray, shown: np.ndarray) -> np.ndarray:
     return np.where(both >= FEWEST_REPLICATES, x.T @ x / np.sqrt(np.maximum(both, 1)), 0)
 
 
+def unlike_between_batches(model: Model, graph: Graph) -> list[int]:
+    """The variables whose mechanism is all but surely another one in each large batch."""
+    if not (model.shapes and model.samples.data.batch.any()):
+        return []
+    evidences = (model.scorer.evidences(v, parents) for v, parents in enumerate(graph))
+    gains = [each.get("continuous by batch", -np.inf) - each.get("continuous", 0) for each in evidences]
+    return np.flatnonzero(np.array(gains) > -np.log(FALSE_ALARM)).tolist()
+
+
 def batch_slopes_gain(samples: Samples, graph: Graph, residuals: np.ndarray) -> float:
     """The nats, by BIC, that the residuals give up to slopes of each batch's own."""
     data = samples.data

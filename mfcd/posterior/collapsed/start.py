@@ -60,15 +60,19 @@ class Start:
         self._weigh_fidelities()
         self._prefer_curves(faithful)
         searched: set[tuple[bool, bool]] = set()
+        before: Graph = []
         for _ in range(ROUNDS):
             moved = bool(searched) and self._pick_wild(self.model.curves, self.model.shapes)
             moved |= bool(searched) and self._pick_scales()
             switches = self._pick_switches()
-            if switches in searched and not moved:
+            if switches in searched and (not moved or self.graph == before):
                 break
+            before = self.graph if searched else []
             if switches == (True, True) and not searched:
                 # What curves leave over looks like shaped noise until networks have been fitted.
-                self.model = self.model.switched(*(switches := (True, False)))
+                curved, shaped = self.model.switched(True, False), self.model.switched(False, True)
+                if curved.climbed_score(self.graph) > shaped.climbed_score(self.graph):
+                    self.model, switches = curved, (True, False)
             if self.model.rich and switches not in searched:
                 self._search_afresh(share=0.3 if searched else 1)
             elif searched:
@@ -174,7 +178,8 @@ class Start:
 
     def _complete(self) -> None:
         """Let the latent cells and the graph settle together."""
-        for _ in range(ROUNDS * self.model.samples.has_latents):
+        samples = self.model.samples
+        for _ in range(ROUNDS if samples.many_latents else samples.has_latents):
             for _ in range(2):
                 self.model = latents.redrawn(self.model, self.graph, self.explorer.random)
             self.model = latents.pick_cuts(self.model, self.graph, likeliest)
