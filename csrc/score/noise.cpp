@@ -8,6 +8,8 @@ namespace mfcd::sampler {
 namespace {
 
 constexpr double kLogTailStd = 0.7, kSkewStd = 0.5, kSizeStd = 0.3;
+// Beyond this, `fill_terms` would cap an exponent whose square is not yet a crushing penalty.
+constexpr double kMostLogTail = 4;
 constexpr double kFlat = 1e3;  // the mean's and the overall size's priors are the regression's own
 
 enum Term { kLog, kMean, kSize, kTail, kSkew, kTerms };
@@ -86,6 +88,7 @@ NoiseFit fit_noise(const Vector& residuals, int n, const Matrix& location, const
   Matrix terms(kTerms, cols), slopes(prior.size() + 1, cols);
   std::copy_n(location[0], cols, slopes[prior.size()]);
   const auto expand = [&](const Vector& point) {
+    if (std::abs(point[shared]) > kMostLogTail) return Expansion{};
     const Noise noise = noise_at(point);
     Vector residual = residuals, log_size(cols), minus(point.begin(), point.begin() + base);
     for (double& entry : minus) entry = -entry;

@@ -1,6 +1,7 @@
 """Looking at each variable before a fit: its scale, and whether it can be modelled at all."""
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import lapack, solve_triangular
 
 from mfcd.core.dataset import Dataset
@@ -108,9 +109,9 @@ def copies(data: Dataset) -> np.ndarray:
     values = np.nan_to_num(data.values, nan=np.pi)
     if len(np.unique(values[:, 0])) == len(values):
         return none
-    first = np.unique(np.column_stack([values, data.level]), axis=0, return_index=True)[1]
-    fine_columns = sum(len(np.unique(column)) > len(first) / 2 for column in values[first].T)
-    # Two such columns tie in a few rows by chance, but not in a sixth of them.
-    if fine_columns < 2 or not FEWEST_PEERS <= len(first) < len(values) * 5 / 6:
-        return none
-    return ~np.isin(np.arange(len(values)), first)
+    table = np.column_stack([values, data.level])
+    _, first, original = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    unshared = sum(~pd.Index(column).duplicated(keep=False) for column in values[first].T)
+    # Two values that no other row has can tie in a few rows by chance, but not in a sixth of them.
+    copied = (np.asarray(unshared) >= 2)[original.ravel()] & ~np.isin(np.arange(len(values)), first)
+    return copied if len(first) >= FEWEST_PEERS and copied.mean() > 1 / 6 else none

@@ -19,8 +19,7 @@ WIDTHS = (1, 3, 12)  # multiples of a discrete likelihood's prior standard devia
 RIDGES = 64 / 8.0 ** np.arange(8)
 
 
-def graph_prior(edges: int, d: int) -> float:
-    pairs = d * (d - 1) / 2
+def graph_prior(edges: int, pairs: int, d: int) -> float:
     return float(betaln(edges + 2, pairs - edges + d) - betaln(2, d) - edges * np.log(2))
 
 

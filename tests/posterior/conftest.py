@@ -40,3 +40,24 @@ def colliders():
     """Six variables whose every edge can be oriented from observations."""
     edges = {"AC": 1.0, "BC": -0.8, "CD": 0.9, "DF": 0.7, "EF": 1.1}
     return LinearSystem(edges, 6)
+
+
+@pytest.fixture
+def chain_of(random):
+    """A table whose columns A → B → C … are of the given kinds."""
+    readings = {
+        "continuous": lambda z: z,
+        "binary": lambda z: (z > 0).astype(int),
+        "ordinal": lambda z: np.digitize(z, [-1, 0, 0.7]),
+        "categorical": lambda z: np.array([1, 2, 0])[np.digitize(z, [-0.5, 0.5])],
+        "count": lambda z: random.poisson(np.exp(0.6 + 0.6 * z)),
+    }
+
+    def table(kinds, rows, slope=1.0):
+        columns, cause = {}, 0
+        for name, kind in zip("ABCDEFGH", kinds, strict=False):
+            columns[name] = x = readings[kind](slope * cause + random.standard_normal(rows))
+            cause = (x - x.mean()) / x.std()
+        return pd.DataFrame(columns)
+
+    return table

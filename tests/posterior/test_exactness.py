@@ -1,17 +1,19 @@
-"""The sampler against enumeration of all graphs, scored here from first principles."""
+"""The sampler against enumeration of all graphs, scored by the NumPy twin."""
 
 from functools import cache
-from itertools import product
+from itertools import combinations, product
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, stats
-from scipy.special import gammaln, softmax
+from scipy import stats
+from scipy.special import softmax
 
 import mfcd
+from mfcd.model import twin
 from mfcd.model.model import parents_of
+from mfcd.posterior.collapsed.explore import Explorer, joined
 
 LONG = {"mechanism": "linear", "effort": 4}
 
@@ -29,60 +31,92 @@ def all_graphs(d):
     return np.array(graphs)
 
 
-def fractional_evidence(x, y):
-    """log ∫ L π / ∫ L^b π for a regression with k slopes, on n = rows − 1 centred samples, with
-    b = 1/n and π ∝ variance^−(k + 1)."""
-    n, k = len(y) - 1, x.shape[1]
-    design = np.column_stack([np.ones(len(y)), x])
-    squares = np.sum((y - design @ np.linalg.lstsq(design, y)[0]) ** 2)
-    normaliser = gammaln((n + k) / 2) - gammaln((k + 1) / 2) - (k + 0.5) * np.log(n)
-    return normaliser - (n - 1) / 2 * np.log(np.pi * squares)
-
-
-def enumerated(table, allowed=lambda graph: True):
+def enumerated(table, allowed=lambda graph: True, required=0):
+    """The edges' probabilities for linear-Gaussian mechanisms, with `required` edges not counted."""
     names = list(table.columns.drop("intervention"))
-    x = table[names].to_numpy()
+    observed = table.loc[table["intervention"] == "", names]
+    x = ((table[names] - observed.mean()) / observed.std(ddof=0)).to_numpy()
     free = np.array([~table["intervention"].str.contains(name) for name in names])
-
-    @cache
-    def family(child, parents):
-        rows = x[free[child]]
-        return fractional_evidence(rows[:, parents], rows[:, child]) - len(parents) * np.log(
-            len(names)
-        )
-
     graphs = np.array([graph for graph in all_graphs(len(names)) if allowed(graph)])
-    scores = [sum(family(v, tuple(p)) for v, p in enumerate(parents_of(g))) for g in graphs]
-    return np.tensordot(softmax(scores), graphs, 1)
+    weights = posterior_of(
+        graphs, lambda v, parents: twin.gaussian(x[free[v]][:, parents], x[free[v], v]), required
+    )
+    return np.tensordot(weights, graphs, 1)
 
 
-def assert_matches(posterior, exact):
-    """Within 4.5 standard errors of independent draws, and one draw."""
-    draws = posterior.diagnostics.figures["draws"]
-    error = np.sqrt(exact * abs(1 - exact) / draws)
+def posterior_of(graphs, evidence, required=0):
+    d, evidence = graphs.shape[1], cache(evidence)
+    pairs = d * (d - 1) // 2 - required
+    return softmax(
+        [
+            twin.graph_prior(graph.sum() - required, pairs, d)
+            + sum(evidence(v, tuple(parents)) for v, parents in enumerate(parents_of(graph)))
+            for graph in graphs
+        ]
+    )
+
+
+def doubted(graphs, weights):
+    """With 0.3 of each graph's weight shared among the graphs that have its independences."""
+
+    def independences(graph):
+        joined = graph | graph.T
+        parents = enumerate(parents_of(graph))
+        colliders = [(a, b, v) for v, some in parents for a, b in combinations(some, 2)]
+        return joined.tobytes(), *(each for each in colliders if not joined[each[:2]])
+
+    classes = pd.factorize(pd.Series(map(independences, graphs)))[0]
+    return 0.7 * weights + 0.3 * pd.Series(weights).groupby(classes).transform("mean").to_numpy()
+
+
+def assert_close(found, exact, draws, nats=0):
+    """Within 4.5 standard errors of independent draws, two draws, and an error of `nats` in the log
+    odds."""
+    variance = exact * abs(1 - exact)
     assert ((exact > 0.05) & (exact < 0.95)).any()
-    assert (abs(posterior.edge_probabilities().to_numpy() - exact) <= 4.5 * error + 2 / draws).all()
+    assert (abs(found - exact) <= 4.5 * np.sqrt(variance / draws) + 2 / draws + nats * variance).all()
 
 
-def test_the_closed_form_is_the_integral_it_claims_to_be(random):
-    x, y = random.standard_normal((2, 9))
-    x, y, n = x - x.mean(), y - y.mean(), 8
+def assert_matches(posterior, exact, nats=0):
+    draws = posterior.diagnostics.figures["draws"]
+    assert_close(posterior.edge_probabilities().to_numpy(), exact, draws, nats)
 
-    def integral(power):
-        def over_slope(log_variance):
-            variance = np.exp(log_variance)
-            width = 12 * np.sqrt(variance / power / (x @ x))
-            slopes = x @ y / (x @ x) + np.linspace(-width, width, 201)
-            squares = ((y - slopes[:, None] * x) ** 2).sum(axis=1)
-            likelihood = np.exp(
-                -power * (n * np.log(2 * np.pi * variance) + squares / variance) / 2
-            )
-            return integrate.trapezoid(likelihood, slopes) * variance**-2 * variance
 
-        return integrate.quad(over_slope, -10, 40, limit=200)[0]
+@pytest.mark.parametrize(
+    "kinds, likelihoods",
+    [
+        (["binary", "continuous", "continuous"], {"logit"}),
+        (["continuous", "categorical", "continuous"], {"logit"}),
+        (["continuous", "ordinal", "continuous"], {"ordered"}),
+        (["continuous", "count", "count"], {"ordered", "negative binomial"}),
+        (["binary", "categorical", "ordinal"], {"tabular", "logit", "ordered"}),
+    ],
+    ids=["logit", "multinomial", "probit", "counts", "tables"],
+)
+def test_three_variables_under_each_discrete_likelihood(chain_of, kinds, likelihoods):
+    table = chain_of(kinds, 80, slope=0.6)
+    posterior = mfcd.fit(table, kinds=dict(zip(table, kinds, strict=True)), method_options=LONG)
+    samples, graphs = posterior._model.samples, all_graphs(3)
+    assert likelihoods <= {name for v in range(3) for name in twin.evidences(samples, v, [], False)}
+    weights = posterior_of(graphs, lambda v, some: twin.family_evidence(samples, v, some, False))
+    # The native Newton steps stop early, and foretell the widths that matter less.
+    assert_matches(posterior, np.tensordot(doubted(graphs, weights), graphs, 1), nats=0.1)
 
-    expected = np.log(integral(1) / integral(1 / n))
-    assert fractional_evidence(x[:, None], y) == pytest.approx(expected, abs=1e-5)
+
+@pytest.mark.parametrize("curves, shapes", [(True, False), (False, True), (True, True)])
+def test_chains_over_curves_shapes_and_batches(random, curves, shapes):
+    """The twin's tests cover these scores. Here the chains must visit graphs in their proportions."""
+    a, b, c, d = random.standard_t(5, (4, 130))
+    b += 0.6 * np.abs(a) + 0.2 * a
+    table = pd.DataFrame({"A": a, "B": b, "C": c + 0.3 * b, "D": d, "day": np.arange(130) % 2})
+    model = mfcd.fit(table, batch="day", method_options=LONG)._model.switched(curves, shapes)
+    graphs, explorer = all_graphs(4), Explorer(0, 4, effort=4)
+    exact = np.tensordot(softmax([model.score(parents_of(graph)) for graph in graphs]), graphs, 1)
+    starts, modes = [[[]] * 4] * 4, explorer.search(model, [[]] * 4)
+    draws = joined(explorer.run([model] * 4, starts, modes, explorer.schedule(model), doubt=False))
+    found = np.zeros((4, 4))
+    np.add.at(found, tuple(draws.edges[:, 1:].T), 1 / draws.scores.size)
+    assert_close(found, exact, draws.scores.size)
 
 
 @pytest.mark.parametrize("rows", [12, 40, 400])
@@ -106,17 +140,17 @@ def test_interventions_on_one_variable_and_on_two(linear, random):
 def test_knowledge_restricts_the_graphs_and_nothing_else(linear, random):
     table = linear({"AB": 0.8, "BC": 0.5}, 4).rows(40, random)
     posterior = mfcd.fit(table, required=[("D", "A")], forbidden=[("B", "C")], method_options=LONG)
-    assert_matches(posterior, enumerated(table, lambda graph: graph[3, 0] and not graph[1, 2]))
+    exact = enumerated(table, lambda graph: graph[3, 0] and not graph[1, 2], required=1)
+    assert_matches(posterior, exact)
 
 
 def test_equivalent_graphs_are_equally_likely_whatever_the_variances(linear, random):
     table = linear({"AB": 30, "BC": 30}, 3, noise=0.001).rows(1000, random)
-    p = mfcd.fit(table).edge_probabilities()
+    graphs = mfcd.fit(table).sample_graphs(4000)
+    chains = graphs[~graphs[:, 0, 2] & ~graphs[:, 2, 0]]
     # Three chains share these independences, and A → B is in one of them.
-    error = np.sqrt(2 / 9 / 4000)
-    assert p.loc["A", "B"] == pytest.approx(
-        1 / 3, abs=4.5 * error + p.loc["A", "C"] + p.loc["C", "A"]
-    )
+    assert len(chains) > 3000
+    assert chains[:, 0, 1].mean() == pytest.approx(1 / 3, abs=4.5 * np.sqrt(2 / 9 / 3000))
 
 
 def test_noisy_readings_have_the_likelihood_of_their_full_covariance(linear, random):

@@ -57,12 +57,13 @@ def dependent_residuals(samples: Samples, residuals: np.ndarray) -> list[tuple[i
     """Pairs, worst first, whose residuals are large in the same rows of one condition."""
     residuals = residuals[max(samples.conditions, key=len)]
     z = _correlation_tests(np.abs(residuals), residuals != 0)
-    return _significant(np.triu(z, 1), z.size)
+    # Sizes are skewed, so their tests have longer tails than a Gaussian: allow one more error.
+    return _significant(np.triu(z - 1, 1), z.size)
 
 
 def _significant(z: np.ndarray, tests: int) -> list[tuple[int, int]]:
-    """The entries beyond chance, with one more standard error for tails that are not Gaussian."""
-    beyond = z > 1 - ndtri(FALSE_ALARM / max(tests, 1) / 2)
+    """The entries beyond chance, the largest first."""
+    beyond = z > -ndtri(FALSE_ALARM / max(tests, 1) / 2)
     return [(i, j) for i, j in np.argwhere(beyond)[np.argsort(-z[beyond])].tolist()]
 
 
