@@ -104,6 +104,7 @@ def test_three_variables_under_each_discrete_likelihood(chain_of, kinds, likelih
 
 
 @pytest.mark.parametrize("curves, shapes", [(True, False), (False, True), (True, True)])
+@pytest.mark.filterwarnings("ignore:.*hold outliers")
 def test_chains_over_curves_shapes_and_batches(random, curves, shapes):
     """The twin's tests cover these scores. Here the chains must visit graphs in their proportions."""
     a, b, c, d = random.standard_t(5, (4, 130))

@@ -145,7 +145,6 @@ def test_tiers_are_obeyed_against_the_evidence(random):
 
 @pytest.mark.parametrize("noise", ["exponential", "random"])
 def test_skewed_or_flat_noise_orients_a_linear_chain(random, noise):
-    # Centred, since the logarithms of positive sums of exponentials are a linear chain backwards.
-    values = (getattr(random, noise)(size=(1500, 3)) - 1).cumsum(axis=1)
+    values = getattr(random, noise)(size=(1500, 3)).cumsum(axis=1)
     posterior = mfcd.fit(pd.DataFrame(values, columns=list("ABC")))
     assert sorted(posterior.graph().edges) == [("A", "B"), ("B", "C")]

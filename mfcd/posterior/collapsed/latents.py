@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from mfcd._native import sampler
+from mfcd.core.threads import thread_count
 from mfcd.model.cells import log_wild_density
 from mfcd.model.model import Graph, Model, children_of
 from mfcd.posterior.collapsed.choices import Pick, apart
@@ -153,26 +154,31 @@ def pick_wild(model: Model, graph: Graph, random: np.random.Generator, drawing: 
 
 
 def acquitted(model: Model, graph: Graph) -> Model:
-    """The model with a variable's wild readings taken for true, wherever the evidence prefers that.
+    """The model with wild readings taken for true, all or one variable's, if the evidence prefers it.
 
     A mechanism that was fitted without some extreme rows misses them, and so keeps them wild.
     """
-    children = children_of(graph)
-    for v in np.flatnonzero(model.cells.wild.any(axis=0)).tolist():
+    children, everyone = children_of(graph), np.arange(len(graph))
+    for chosen in [everyone >= 0, *(everyone == v for v in everyone[model.cells.wild.any(axis=0)])]:
         cells, samples = model.cells, model.samples
-        own = cells.wild & (np.arange(len(graph)) == v)
+        variables = np.flatnonzero((own := cells.wild & chosen).any(axis=0)).tolist()
+        if not variables:
+            break
         values = np.where(own, cells.columns.values, cells.values)
         trial = model.on_cells(replace(cells, values=values, wild=cells.wild & ~own))
+        touched = sorted({u for v in variables for u in (v, *children[v])})
         after, before = (
-            each.for_graph(graph).family_scores(graph, [v, *children[v]]).sum()
-            + each.samples.log_jacobian(v)
+            each.family_scores(graph, touched).sum()
+            + each.log_scale_terms().sum()
             + each.cells.log_wild_terms()
             for each in (trial, model)
         )
         # A latent value is integrated out by dividing by its density.
-        cases = samples.cases(v, graph[v], np.flatnonzero(own[samples.rows, v]))
-        before -= model.scorer.mechanisms([(v, graph[v])], 1)[0].log_density(cases).sum()
-        before -= cells.scales[v].log_slopes(cells.values[own]).sum()
+        mechanisms = model.scorer.mechanisms([(v, graph[v]) for v in variables], thread_count())
+        for v, mechanism in zip(variables, mechanisms, strict=True):
+            cases = samples.cases(v, graph[v], np.flatnonzero(own[samples.rows, v]))
+            before -= mechanism.log_density(cases).sum()
+            before -= cells.scales[v].log_slopes(cells.values[own[:, v], v]).sum()
         if after > before:
             model = trial
     return model

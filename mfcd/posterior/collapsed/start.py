@@ -24,6 +24,9 @@ SWITCHES = {
 }
 MOST_SEARCHED_ROWS = 1500  # a first search over rows needs no more; later steps use them all
 ROUNDS = 4  # of any step that alternates with a search
+MOST_REGAINED = 0.3  # nats a cell; about what exponential noise gains from the right directions
+
+Guess = tuple[Model, Graph]
 
 
 class Start:
@@ -148,25 +151,32 @@ class Start:
                 self._search([self.graph, []], share=0.3)
             found.append((self.model, self.graph))
 
-        self.model, self.graph = found[self._likelier(found) if len(found) > 1 else 0]
+        self.model, self.graph = self._likelier(*found) if len(found) > 1 else found[0]
         self.model = replace(self.model, prior=self._prior.expecting(self.graph))
 
-    def _likelier(self, found: list[tuple[Model, Graph]]) -> int:
-        """Which of the plain and the marginal scales suit the most flexible model."""
+    def _likelier(self, plain: Guess, marginal: Guess) -> Guess:
+        """The scales that suit the most flexible model. Splines can stand in for skewed noise in a
+        graph that points the wrong way, or for curves, so the plain scales get a second chance."""
 
         def worth(model: Model, graph: Graph) -> float:
             others = model.log_scale_terms().sum() + model.cells.log_wild_terms()
             return float(model.climbed_score(graph) + model.log_switch_prior + others)
 
-        flexible = [(model.switched(*self._flexible), graph) for model, graph in found]
-        worths = [worth(*each) for each in flexible]
-        marginal, graph = flexible[1]
-        straight = marginal.switched(False, marginal.shapes)
-        # A spline can stand in for a curve that only a fitted network would follow.
-        if worths[1] > max(worths[0], worth(straight, graph)):
-            everyone, seed = list(range(len(graph))), self.explorer.seed()
-            worths = [worth(m.with_networks(g, everyone, seed), g) for m, g in flexible]
-        return likeliest(np.array(worths))
+        def flexible(guess: Guess) -> Guess:
+            return guess[0].switched(*self._flexible), guess[1]
+
+        to_beat = worth(*flexible(marginal))
+        lead = to_beat - worth(*flexible(plain))
+        if 0 < lead < MOST_REGAINED * marginal[0].samples.x.size:
+            shaped = plain[0].switched(False, True)
+            shaped = shaped.on_rows(shaped.samples.at_most(MOST_SEARCHED_ROWS))
+            plain = plain[0], self.explorer.search(shaped, [plain[1]] * 2, share=0.1)[0].graph
+            lead = to_beat - worth(*flexible(plain))
+        if lead > 0 and to_beat > worth(marginal[0].switched(False, True), marginal[1]):
+            everyone, seed = list(range(len(plain[1]))), self.explorer.seed()
+            fitted = [worth(m.with_networks(g, everyone, seed), g) for m, g in map(flexible, (marginal, plain))]
+            lead = fitted[0] - fitted[1]
+        return marginal if lead > 0 else plain
 
     def _marginal_scale(self, v: int, values: np.ndarray) -> scales.Scale:
         typical = values[self._columns.typical[:, v] & ~self._columns.far[:, v]]
