@@ -1,8 +1,8 @@
 // Continuous noise that may be skewed, heavy or light in its tails, and uneven.
 //
-// A residual r has size σ, and sinh(λ (asinh(r / σ) − ε)) / λ is a standard Gaussian. That is Gaussian
-// at λ = 1 and ε = 0, and tends to Johnson's S_U, with log-normal tails, as λ falls to zero. log σ is
-// linear in bounded features of the parents and of the mean.
+// A residual r has size σ, and sinh(λ (asinh(r / σ) − ε)) / λ is a standard Gaussian. That is
+// Gaussian at λ = 1 and ε = 0, and tends to Johnson's S_U, with log-normal tails, as λ falls to
+// zero. log σ is linear in bounded features of the parents and of the mean.
 #pragma once
 
 #include "score/matrix.h"
@@ -15,8 +15,12 @@ struct Noise {
   Vector size;      // the coefficients of log σ
 
   // These take e = r / σ, or give it.
-  double normal(double e) const { return plain() ? e : std::sinh(tail * (std::asinh(e) - skew)) / tail; }
-  double residual(double z) const { return plain() ? z : std::sinh(std::asinh(tail * z) / tail + skew); }
+  double normal(double e) const {
+    return plain() ? e : std::sinh(tail * (std::asinh(e) - skew)) / tail;
+  }
+  double residual(double z) const {
+    return plain() ? z : std::sinh(std::asinh(tail * z) / tail + skew);
+  }
   double log_density(double e) const;
   double pull(double e) const;  // minus the slope of the log density
 

@@ -104,7 +104,7 @@ def inert_variables(data: Dataset, notes: list[str]) -> np.ndarray:
 
 
 def copies(data: Dataset) -> np.ndarray:
-    """(n,) bool: the rows that repeat an earlier one, where values are too fine for that to be chance."""
+    """(n,) bool: the rows that repeat an earlier one, in values too fine for chance."""
     none = np.zeros(len(data.values), bool)
     values = np.nan_to_num(data.values, nan=np.pi)
     if len(np.unique(values[:, 0])) == len(values):

@@ -17,8 +17,8 @@ FEW = 0.02  # a share of a column's cells whose draws hardly move the graph
 
 
 class Samples:
-    """Some rows of the cells. A blank is integrated out where that is affordable and exact, with its
-    value as a point to linearise at. Any other latent cell is drawn, and counts as read."""
+    """Some rows of the cells. A blank is integrated out where that is cheap and exact, and its
+    value is a point to linearise at. Any other latent cell is drawn, and counts as read."""
 
     def __init__(self, cells: Cells, rows: np.ndarray, bias: np.ndarray | None = None) -> None:
         """`bias` (M, d) is what each fidelity adds to a reading, on the model's scale."""
@@ -34,7 +34,7 @@ class Samples:
             self.x -= self.bias[data.level] * ~data.hard
 
         blank = columns.blank[rows]
-        missing = blank & ~columns.discrete
+        missing: np.ndarray = blank & ~columns.discrete
         if columns.discrete.any() or columns.censored.any():
             missing &= data.hard.any(axis=1)[:, None]
         # Rows from experiments come first in the queue for exact treatment.
@@ -43,7 +43,7 @@ class Samples:
         affordable = np.cumsum(missing[queue].sum(axis=1) ** 2) <= MOST_READING_WORK / 2
         affordable[MOST_INCOMPLETE_ROWS:] = False
         missing[queue[~affordable]] = False
-        self.incomplete = missing.any(axis=1)
+        self.incomplete = np.asarray(missing.any(axis=1))
         self.flags = (HARD * data.hard + SOFT * data.soft + MISSING * missing).astype(np.uint8)
         drawn = (blank & ~missing).any() or (blank.any() and self.y) or columns.censored.any()
         self.has_latents = bool(drawn or cells.wild.any())

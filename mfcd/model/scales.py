@@ -74,13 +74,13 @@ def standing_scales(columns: Columns, v: int) -> list[Scale]:
     low, high = origin + np.array([read.min(), read.max()]) if len(typical) >= 4 else (0, 0)
     if columns.data.log[v] or not NEARLY_ZERO < low < high / LEAST_LOG_RATIO:
         return [PLAIN]
-    logs = np.linspace(*np.log([low / LOG_REACH, high * LOG_REACH]), LOG_KNOTS)
+    logs = np.linspace(np.log(low / LOG_REACH), np.log(high * LOG_REACH), LOG_KNOTS)
     return [PLAIN, Scale(np.exp(logs) - origin, logs, OTHER_PRIOR).standardised(typical)]
 
 
 def fitted_scale(values: np.ndarray, span: np.ndarray) -> Scale | None:
-    """The spline under which `values` are likeliest to be Gaussian around some mean in `span`, whose
-    columns are orthonormal. Its prior pays for the slopes that were fitted."""
+    """The spline under which `values` are likeliest to be Gaussian around some mean in `span`,
+    whose columns are orthonormal. Its prior pays for the slopes that were fitted."""
     n = len(values)
     distinct, ties = np.unique(values, return_counts=True)
     if n < FEWEST_SPLINE_CELLS or len(distinct) < 4:

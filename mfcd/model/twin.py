@@ -1,7 +1,7 @@
 """The family score of docs/model.md in plain NumPy. The native code is tested against it.
 
-It covers the real system's undisturbed mechanisms, in one batch. Below, `x` is (n, k) features of the
-parents, `y` is (n,) outcomes, and every result is a logarithm.
+It covers the real system's undisturbed mechanisms, in one batch. Below, `x` is (n, k) features of
+the parents, `y` is (n,) outcomes, and every result is a logarithm.
 """
 
 from collections.abc import Callable

@@ -53,8 +53,8 @@ class Columns:
 
     @cached_property
     def fallible(self) -> np.ndarray:
-        """(n, d) bool: the readings that may be wild. An experiment's never are: a surprising result
-        is what it was run for."""
+        """(n, d) bool: the readings that may be wild. An experiment's never are: a surprising
+        result is what it was run for."""
         data = self.data
         observed = ~(data.hard | data.soft).any(axis=1) & (data.level == data.level.max())
         cells = observed[:, None] & self.own & ~self.discrete & ~self.below & ~self.above

@@ -32,7 +32,7 @@ def all_graphs(d):
 
 
 def enumerated(table, allowed=lambda graph: True, required=0):
-    """The edges' probabilities for linear-Gaussian mechanisms, with `required` edges not counted."""
+    """The edges' probabilities for linear-Gaussian mechanisms, so many edges being `required`."""
     names = list(table.columns.drop("intervention"))
     observed = table.loc[table["intervention"] == "", names]
     x = ((table[names] - observed.mean()) / observed.std(ddof=0)).to_numpy()
@@ -74,7 +74,9 @@ def assert_close(found, exact, draws, nats=0):
     odds."""
     variance = exact * abs(1 - exact)
     assert ((exact > 0.05) & (exact < 0.95)).any()
-    assert (abs(found - exact) <= 4.5 * np.sqrt(variance / draws) + 2 / draws + nats * variance).all()
+    assert (
+        abs(found - exact) <= 4.5 * np.sqrt(variance / draws) + 2 / draws + nats * variance
+    ).all()
 
 
 def assert_matches(posterior, exact, nats=0):
@@ -106,7 +108,7 @@ def test_three_variables_under_each_discrete_likelihood(chain_of, kinds, likelih
 @pytest.mark.parametrize("curves, shapes", [(True, False), (False, True), (True, True)])
 @pytest.mark.filterwarnings("ignore:.*hold outliers")
 def test_chains_over_curves_shapes_and_batches(random, curves, shapes):
-    """The twin's tests cover these scores. Here the chains must visit graphs in their proportions."""
+    """The twin's tests cover these scores. The chains must visit graphs in their proportions."""
     a, b, c, d = random.standard_t(5, (4, 130))
     b += 0.6 * np.abs(a) + 0.2 * a
     table = pd.DataFrame({"A": a, "B": b, "C": c + 0.3 * b, "D": d, "day": np.arange(130) % 2})

@@ -41,7 +41,11 @@ def test_a_pair_of_counts(random):
 
 @pytest.mark.parametrize(
     "read",
-    [lambda x: x.clip(min=0), lambda x: x > 0, lambda x: 1 + np.digitize(x, [-1.5, -0.5, 0.5, 1.5])],
+    [
+        lambda x: x.clip(min=0),
+        lambda x: x > 0,
+        lambda x: 1 + np.digitize(x, [-1.5, -0.5, 0.5, 1.5]),
+    ],
     ids=["floor", "yes or no", "1 to 5"],
 )
 def test_a_chain_that_is_read_coarsely(random, read):

@@ -30,8 +30,8 @@ class Continuous : public Mechanism {
   Continuous(const Problem& problem, const Groups& groups, const Matrix& curves)
       : k_(int(problem.parents.size())),
         units_(with_contrasts(problem.data, problem.parents, curves)),
-        moments_(moments_of(problem.data, problem.cascade, groups,
-                            problem.child, problem.parents, units_)),
+        moments_(moments_of(problem.data, problem.cascade, groups, problem.child, problem.parents,
+                            units_)),
         fit_(regress(problem.data, problem.cascade, moments_, problem.child, problem.parents,
                      units_)),
         shaped_(moments_.size()),

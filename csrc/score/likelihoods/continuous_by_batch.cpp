@@ -56,12 +56,13 @@ struct ByBatch : Mechanism {
   }
 
   Vector quantile(const Cases& cases, const Vector& normal) const override {
-    return each(cases, normal, [](auto& part, auto& own, auto& z) { return part.quantile(own, z); });
+    return each(cases, normal,
+                [](auto& part, auto& own, auto& z) { return part.quantile(own, z); });
   }
 
   Matrix residuals(const Cases& cases) const override {
-    const Vector pulls =
-        each(cases, cases.y, [](auto& part, auto& own, auto&) { return part.residuals(own).values; });
+    const Vector pulls = each(
+        cases, cases.y, [](auto& part, auto& own, auto&) { return part.residuals(own).values; });
     Matrix out(1, cases.z.cols);
     std::copy(pulls.begin(), pulls.end(), out[0]);
     return out;
@@ -106,13 +107,15 @@ Fitted fit(const Problem& problem) {
   Groups groups = problem.data.groups(problem.child);
   const Group& whole = *problem.data.groups(problem.child)[0];
   const std::vector<size_t> left = leaving(whole);
-  groups[0] = some_batches(whole, [&](size_t b) { return !std::count(left.begin(), left.end(), b); });
+  groups[0] =
+      some_batches(whole, [&](size_t b) { return !std::count(left.begin(), left.end(), b); });
 
   Fitted all = fit_continuous(problem, groups);
   auto mechanism = std::make_shared<ByBatch>();
   mechanism->parts = {nullptr, all.mechanism}, mechanism->level = whole.level;
   for (const size_t own : left) {
-    const Fitted part = fit_continuous(problem, {some_batches(whole, [&](size_t b) { return b == own; })});
+    const Fitted part =
+        fit_continuous(problem, {some_batches(whole, [&](size_t b) { return b == own; })});
     all.evidence +=
         part.evidence + kSecondSample - std::log(noise_size(*part.mechanism, problem, whole.level));
     all.basis = std::max(all.basis, part.basis);

@@ -143,7 +143,8 @@ Vector extensions(const Problem& problem) {
 }
 
 bool applies(const Problem& problem) {
-  return problem.data.variable(problem.child).tabular() && all_tabular(problem.data, problem.parents);
+  return problem.data.variable(problem.child).tabular() &&
+         all_tabular(problem.data, problem.parents);
 }
 
 const bool added = add_likelihood({"tabular", applies, fit, extensions});

@@ -44,7 +44,8 @@ def pick_scales(
     model: Model, graph: Graph, dictionary: Dictionary, pick: Pick
 ) -> tuple[dict[int, Scale], Dictionary]:
     """The scales that change, and the dictionary without those that are out of the question."""
-    children, kept, changes = children_of(graph), list(dictionary), {}
+    children, kept = children_of(graph), list(dictionary)
+    changes: dict[int, Scale] = {}
     model = model.for_graph(graph)
 
     def worth(trial: Model, members: list[int]) -> list[float]:

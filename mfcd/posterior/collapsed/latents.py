@@ -1,4 +1,4 @@
-"""Drawing the cells that were not read: blanks, values beyond a limit, and those behind wild readings.
+"""Drawing the unread cells: blanks, values beyond a limit, and those behind wild readings.
 
 Each cell gets candidates from its own mechanism, and keeps one of them or its old value in
 proportion to how well they explain its children (iterated sampling importance resampling).
@@ -77,7 +77,7 @@ class Completion:
         return model.on_cells(replace(self.cells, values=values, wild=wild))
 
     def candidates(self, v: int, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """(rows, N) quantiles of the variable given its parents, beyond its limit if it sat there."""
+        """(rows, N) quantiles of the variable given its parents, beyond any limit it sat on."""
         variable, bias = self.cells.columns.variables[v], self.bias[self.data.level[rows], v]
         below, above = self.below[rows, v], self.above[rows, v]
         limit = np.where(below, variable.floor, np.where(above, variable.ceiling, 0))
@@ -154,7 +154,7 @@ def pick_wild(model: Model, graph: Graph, random: np.random.Generator, drawing: 
 
 
 def acquitted(model: Model, graph: Graph) -> Model:
-    """The model with wild readings taken for true, all or one variable's, if the evidence prefers it.
+    """The model with wild readings taken for true, all or one variable's, if that is likelier.
 
     A mechanism that was fitted without some extreme rows misses them, and so keeps them wild.
     """
@@ -185,7 +185,7 @@ def acquitted(model: Model, graph: Graph) -> Model:
 
 
 def pick_cuts(model: Model, graph: Graph, pick: Pick) -> Model:
-    """Whether each variable with a limit passes the cut value on to its children, or the true one."""
+    """Whether each variable with a limit passes on the cut value, or the true one."""
     children = children_of(graph)
     limited = [v for v in np.flatnonzero(model.cells.columns.censored).tolist() if children[v]]
     for members in apart(graph, limited):

@@ -35,7 +35,7 @@ def serial_variables(samples: Samples, residuals: np.ndarray) -> np.ndarray:
 
 def outlying_rows(residuals: np.ndarray) -> np.ndarray:
     """The rows with a residual that their mechanism would not give."""
-    cells = max(np.count_nonzero(residuals), 1)
+    cells = max(int(np.count_nonzero(residuals)), 1)
     return np.flatnonzero(np.abs(residuals).max(axis=1) > -ndtri(FALSE_ALARM / cells / 2))
 
 
@@ -81,7 +81,9 @@ def unlike_between_batches(model: Model, graph: Graph) -> list[int]:
     if not (model.shapes and model.samples.data.batch.any()):
         return []
     evidences = (model.scorer.evidences(v, parents) for v, parents in enumerate(graph))
-    gains = [each.get("continuous by batch", -np.inf) - each.get("continuous", 0) for each in evidences]
+    gains = [
+        each.get("continuous by batch", -np.inf) - each.get("continuous", 0) for each in evidences
+    ]
     return np.flatnonzero(np.array(gains) > -np.log(FALSE_ALARM)).tolist()
 
 

@@ -30,7 +30,7 @@ Guess = tuple[Model, Graph]
 
 
 class Start:
-    """A model and a graph that take turns to improve. Nothing here is a draw: the chains move on."""
+    """A model and a graph that take turns to improve. None is a draw: the chains move on."""
 
     def __init__(
         self,
@@ -42,6 +42,7 @@ class Start:
     ) -> None:
         self.explorer, self.switches = explorer, SWITCHES[mechanism]
         self.trust = np.ones(len(data.fidelities))  # that each follows the real system's graph
+        self.model: Model
         self.graph: Graph = []
         self._set_aside = 0.0  # the evidence of the untrusted levels' rows
         barred = columns.inert_variables(data, notes)
@@ -49,7 +50,7 @@ class Start:
         columns.refuse_redundant(data, ~barred.all(axis=0) & ~self._columns.discrete)
         self.rows = ~columns.copies(data)  # a copy of a row is no further sample
         self._prior = graph_prior(knowledge, barred)
-        self._scalable = ~barred.all(axis=0) & (mechanism != "linear")
+        self._scalable = np.asarray(~barred.all(axis=0) & (mechanism != "linear"))
         self._standing = [
             scales.standing_scales(self._columns, v)[: None if free else 1]
             for v, free in enumerate(self._scalable)
@@ -135,8 +136,8 @@ class Start:
         return graph_of(warm["best_edges"], 0, len(odds)) if obeys else []
 
     def _guide(self, graph: Graph) -> None:
-        """Search as if all were linear and Gaussian: on the plain scales, and on those that make each
-        variable look Gaussian by itself. Go on from the one that the whole model prefers."""
+        """Search as if all were linear and Gaussian: on the plain scales, and on those that make
+        each variable look Gaussian by itself. Go on from the one that the whole model prefers."""
         values = first_values(self._columns)
         plain = tuple(options[0] for options in self._standing)
         marginal = tuple(self._marginal_scale(v, column) for v, column in enumerate(values.T))
@@ -174,7 +175,10 @@ class Start:
             lead = to_beat - worth(*flexible(plain))
         if lead > 0 and to_beat > worth(marginal[0].switched(False, True), marginal[1]):
             everyone, seed = list(range(len(plain[1]))), self.explorer.seed()
-            fitted = [worth(m.with_networks(g, everyone, seed), g) for m, g in map(flexible, (marginal, plain))]
+            fitted = [
+                worth(m.with_networks(g, everyone, seed), g)
+                for m, g in map(flexible, (marginal, plain))
+            ]
             lead = fitted[0] - fitted[1]
         return marginal if lead > 0 else plain
 
@@ -198,7 +202,7 @@ class Start:
                 self._search([self.graph] * 2, share=0.1)
 
     def _pick_scales(self) -> bool:
-        """Refit the splines and take each variable's likeliest scale. Returns whether any changed."""
+        """Refit the splines and take the likeliest scales. Returns whether any changed."""
         flexible, dictionary = self.model.switched(*self._flexible), []
         for v, now in enumerate(self.model.cells.scales):
             free = self._scalable[v] and not self._columns.discrete[v]

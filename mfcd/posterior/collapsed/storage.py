@@ -60,7 +60,9 @@ def unpack(data: Dataset, state: State) -> tuple[Model, np.ndarray, np.ndarray, 
     wild = np.zeros(values.shape, bool)
     wild.flat[state["wild_cells"]] = True
     model = Model(
-        Samples(Cells(columns, values, scales, state["passes_cut"], wild), state["rows"], state["bias"]),
+        Samples(
+            Cells(columns, values, scales, state["passes_cut"], wild), state["rows"], state["bias"]
+        ),
         GraphPrior(state["log_odds"]),
         Cascade(*(state[field.name] for field in fields(Cascade))),
         curves,
