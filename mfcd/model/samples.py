@@ -36,7 +36,7 @@ class Samples:
         blank = columns.blank[rows]
         missing: np.ndarray = blank & ~columns.discrete
         if columns.discrete.any() or columns.censored.any():
-            missing &= data.hard.any(axis=1)[:, None]
+            missing &= data.hard.any(axis=1, keepdims=True)
         # Rows from experiments come first in the queue for exact treatment.
         incomplete = np.flatnonzero(missing.any(axis=1))
         queue = incomplete[np.argsort(~data.hard[incomplete].any(axis=1), kind="stable")]
