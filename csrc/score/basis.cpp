@@ -5,7 +5,7 @@
 namespace mfcd::sampler {
 namespace {
 
-constexpr int kAxisUnits = 3, kMixedUnits = 4, kMostUnits = 28;
+constexpr int kAdditiveUnits = 4, kAxisUnits = 3, kMixedUnits = 4, kMostUnits = 28;
 constexpr double kSteepness = 3;  // a unit bends over about a third of a standard deviation
 
 // Whether a line through the parent's inputs, with its contrasts, leaves anything to gain.
@@ -21,10 +21,12 @@ int contrasts_of(const Variable& parent) {
 
 // A unit's direction depends on the variables and not on their places in the family, so that
 // neighbouring families get similar bases and their scores differ little by chance.
-Matrix standing_units(const Data& data, int child, const Parents& parents) {
+Matrix standing_units(const Data& data, int child, const Parents& parents, bool crossed) {
   const int k = int(parents.size());
-  const int each = k == 1 ? 2 * kAxisUnits : std::min(kAxisUnits + kMixedUnits, kMostUnits / k);
-  const int on_axis = k == 1 ? each : each * kAxisUnits / (kAxisUnits + kMixedUnits);
+  const int each = !crossed ? kAdditiveUnits
+                   : k == 1 ? 2 * kAxisUnits
+                            : std::min(kAxisUnits + kMixedUnits, kMostUnits / k);
+  const int on_axis = !crossed || k == 1 ? each : each * kAxisUnits / (kAxisUnits + kMixedUnits);
   std::vector<int> index{0};
   for (const int parent : parents) index.push_back(parent + 1);
   const Matrix moments = submatrix(data.groups(child)[0]->all.gram, index);

@@ -12,8 +12,8 @@ struct Basis {
   double log_prior = 0;
 };
 
-// Units that need no fitting: per parent, some along it alone and some across all parents.
-Matrix standing_units(const Data& data, int child, const Parents& parents);
+// Units that need no fitting: per parent, some along it alone and, if `crossed`, some across all.
+Matrix standing_units(const Data& data, int child, const Parents& parents, bool crossed);
 
 // A categorical parent with L levels needs L − 2 features more for each to have its own mean.
 int count_contrasts(const Data& data, const Parents& parents);

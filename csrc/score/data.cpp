@@ -42,7 +42,28 @@ Scatter centred(Matrix raw, Matrix sums) {
   return {std::move(raw), std::move(sums)};
 }
 
+double free_count(const Group& group) {
+  return double(group.rows.size()) - (double(group.batches.size()) - 1) * (1 - surviving(1));
+}
+
 }  // namespace
+
+std::shared_ptr<const Group> part_of(const Group& whole,
+                                     const std::function<bool(int, size_t)>& keep) {
+  Group part{whole.level, whole.soft};
+  for (size_t b = 0, s = 0; b < whole.ends.size(); ++b) {
+    const size_t before = part.rows.size();
+    for (; int(s) < whole.ends[b]; ++s) {
+      if (keep(whole.rows[s], b)) part.rows.push_back(whole.rows[s]);
+    }
+    if (part.rows.size() == before) continue;
+    part.batches.push_back(whole.batches[b]);
+    part.ends.push_back(int(part.rows.size()));
+  }
+  part.count = free_count(part);
+  part.read = whole.read;
+  return std::make_shared<const Group>(std::move(part));
+}
 
 Scatter scatter_of(const Group& group, const Matrix& z) {
   return centred(gram(z), group.batches.size() > 1 ? batch_sums(group, z) : Matrix());
@@ -82,8 +103,7 @@ std::vector<Group> Data::split(int child, Keep keep) const {
     }
   }
   for (Group& group : groups) {
-    const double batches = double(group.batches.size());
-    group.count = double(group.rows.size()) - (batches - 1) * (1 - surviving(1));
+    group.count = free_count(group);
     group.read.assign(d(), 1.0);
   }
   return groups;

@@ -1,6 +1,7 @@
 // Standardised measurements, arranged so that a family's sufficient statistics come quickly.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -63,6 +64,10 @@ class Data {
   std::vector<int> sorted_;  // the rows by falling level, then by batch
   std::vector<Groups> groups_;
 };
+
+// A one-off group of the samples for which `keep(row, the place of its batch in whole)` holds.
+std::shared_ptr<const Group> part_of(const Group& whole,
+                                     const std::function<bool(int, size_t)>& keep);
 
 // The scatter of features that were gathered for `group`; z[0] is the constant.
 Scatter scatter_of(const Group& group, const Matrix& z);

@@ -147,9 +147,10 @@ std::vector<Basis> Scorer::bases(int child, const Parents& parents) const {
   if (!switches_.curves || parents.empty() || samples_[child] < 3) return all;
   if (data_->variable(child).tabular() && all_tabular(*data_, parents))
     return all;  // a table bends
-  if (parents.size() <= kMostNonlinearParents) {
-    Matrix units = standing_units(*data_, child, parents);
-    if (!units.empty()) all.push_back({std::move(units), std::log(curved_share())});
+  for (const bool crossed : {false, true}) {
+    if (parents.size() > kMostNonlinearParents) break;
+    Matrix units = standing_units(*data_, child, parents, crossed);
+    if (!units.empty()) all.push_back({std::move(units), std::log(curved_share() / 2)});
   }
   for (const Network& network : networks_[child]) {
     if (!includes(parents, network.parents)) continue;

@@ -89,9 +89,9 @@ class Cells:
         if variable.discrete:
             native.cuts, native.inputs = variable.cuts, scale.images
         native.set_off_levels, native.blur = variable.set_off_levels, variable.blur
-        if self.passes_cut[v]:
+        if self.columns.censored[v]:
             native.floor, native.ceiling = scale(np.array([variable.floor, variable.ceiling]))
-            native.passes_cut = True
+            native.passes_cut = bool(self.passes_cut[v])
         return native
 
 

@@ -10,6 +10,7 @@ from mfcd.core.scaling import Scaling
 
 ENOUGH_ROWS = 10  # to estimate a scale
 FEWEST_PEERS = 30  # among which a value can stand out
+SMALL = 0.01  # of a variable's spread
 FAR = 2  # lengths of the range that holds the middle 96% of a variable's values
 # A variable with less than this share of its variance unexplained is a function of the others, to
 # the six digits that files tend to keep.
@@ -59,6 +60,21 @@ def standardising(data: Dataset) -> Scaling:
     scale = np.sqrt(((values - center) ** 2).sum(axis=0, where=cells) / count)
     negligible = 1e-6 * np.maximum(np.abs(center), 1)
     return Scaling.affine(center, np.where(is_constant(values, cells), negligible, scale), data.log)
+
+
+def working_values(data: Dataset) -> tuple[Scaling, np.ndarray]:
+    """The standardising map, and the values under it as a fit reads them. A positive amount that
+    is close to zero keeps its leading digits, which its logarithm needs."""
+    working = standardising(data)
+    center, unit = working.knots[:, 0], np.diff(working.knots)[:, 0]
+    amounts = np.array([each.kind == "continuous" for each in data.domains]) & ~data.log
+    small = (data.values < SMALL * unit) & amounts & ~(data.values <= 0).any(axis=0)
+    origin = (center / unit).astype(np.float32)
+    working = Scaling.affine(np.where(small.any(axis=0), origin * unit, center), unit, data.log)
+    values, columns = working.to_fit(data.values), np.nonzero(small)[1]
+    above_zero = (data.values[small] / unit[columns]).astype(np.float32).astype(float)
+    values[small] = above_zero - origin[columns]
+    return working, values
 
 
 def refuse_redundant(data: Dataset, varying: np.ndarray) -> None:

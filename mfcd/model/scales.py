@@ -12,7 +12,7 @@ OTHER_PRIOR = np.log(0.1)  # of any scale but a variable's first
 LOG_KNOTS = 128
 LOG_REACH = 30  # a logarithm's knots go this factor beyond the data, and it is straight from there
 LEAST_LOG_RATIO = 1.5  # over a narrower range than this, a logarithm is as good as straight
-NEARLY_ZERO = 1e-5  # working units are rounded, so a far smaller value is not told from zero
+NEARLY_ZERO = 1e-12  # in working units, a far smaller value is not told from zero
 FEWEST_SPLINE_CELLS = 50
 END_CELLS = 5  # in each outer piece of a spline
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.kinds import Kind
-from mfcd.model.columns import FEWEST_PEERS, far_cells, standardising, typical_cells
+from mfcd.model.columns import FEWEST_PEERS, far_cells, typical_cells, working_values
 
 # Counts are amounts like any other once no value holds this share of them: ties are then rare.
 COARSE_SHARE = 0.05
@@ -38,10 +38,9 @@ class Columns:
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
-        self.working = standardising(data)
+        self.working, self.values = working_values(data)
         self.center = self.working.knots[:, 0]
         self.unit = np.diff(self.working.knots)[:, 0]
-        self.values = self.working.to_fit(data.values)
         self.blank = np.isnan(data.values)
         self.own = ~self.blank & ~data.hard  # the cells that a mechanism drew
         self.typical = typical_cells(data)

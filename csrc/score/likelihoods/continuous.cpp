@@ -236,19 +236,24 @@ Fitted fit_continuous(const Problem& problem, const Groups& groups) {
     return int(std::max_element(evidences.begin(), evidences.end()) - evidences.begin());
   };
   int best = likeliest();
-  double evidence = log_sum(evidences);
   if (problem.shapes) {
-    // The shape is fitted on the likeliest basis, and stands for that on the others.
-    const double gain = fits[best]->fit_shape(problem);
-    evidence += gain;
-    if (fits[best]->curves_shrank()) {
-      const double straight = evidences[0] + fits[0]->fit_shape(problem);
-      if (straight > evidence) best = 0;
-      evidence = log_sum({evidence, straight});
+    // The shape that is fitted on the likeliest basis stands for that on any which cannot catch up.
+    const double gain = fits[best]->fit_shape(problem), to_beat = evidences[best];
+    for (int b = 0; b < int(fits.size()); ++b) {
+      const bool rival =
+          b == 0 ? fits[best]->curves_shrank() : best > 0 && evidences[b] + gain / 2 > to_beat;
+      evidences[b] += b != best && rival ? fits[b]->fit_shape(problem) : gain;
     }
+    best = likeliest();
   }
+  const double evidence = log_sum(evidences);
   fits[best]->settle();
   return {evidence, best, evidence - fits[best]->evidence(), fits[best]};
+}
+
+Fitted fit_gaussian(const Problem& problem, int basis) {
+  const std::vector<Basis> only{{problem.bases[basis].units}};
+  return fit({problem.data, problem.cascade, problem.child, problem.parents, only, false});
 }
 
 }  // namespace mfcd::sampler

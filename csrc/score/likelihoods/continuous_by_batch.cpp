@@ -25,22 +25,6 @@ std::vector<size_t> leaving(const Group& group) {
   return large;
 }
 
-template <class Keep>
-std::shared_ptr<const Group> some_batches(const Group& whole, Keep keep) {
-  Group part{whole.level, whole.soft};
-  for (size_t b = 0; b < whole.ends.size(); ++b) {
-    if (!keep(b)) continue;
-    const auto end = whole.rows.begin() + whole.ends[b];
-    part.rows.insert(part.rows.end(), end - size_of(whole, b), end);
-    part.batches.push_back(whole.batches[b]);
-    part.ends.push_back(int(part.rows.size()));
-  }
-  const double per_offset = (whole.rows.size() - whole.count) / (whole.batches.size() - 1);
-  part.count = part.rows.size() - per_offset * (part.batches.size() - 1);
-  part.read = whole.read;
-  return std::make_shared<const Group>(std::move(part));
-}
-
 struct ByBatch : Mechanism {
   enum { kPooled, kMain };  // a new sample has no batch, so it takes the mechanism of them all
   std::vector<std::shared_ptr<Mechanism>> parts;
@@ -108,24 +92,21 @@ Fitted fit(const Problem& problem) {
   const Group& whole = *problem.data.groups(problem.child)[0];
   const std::vector<size_t> left = leaving(whole);
   groups[0] =
-      some_batches(whole, [&](size_t b) { return !std::count(left.begin(), left.end(), b); });
+      part_of(whole, [&](int, size_t b) { return !std::count(left.begin(), left.end(), b); });
 
   Fitted all = fit_continuous(problem, groups);
   auto mechanism = std::make_shared<ByBatch>();
   mechanism->parts = {nullptr, all.mechanism}, mechanism->level = whole.level;
   for (const size_t own : left) {
     const Fitted part =
-        fit_continuous(problem, {some_batches(whole, [&](size_t b) { return b == own; })});
+        fit_continuous(problem, {part_of(whole, [&](int, size_t b) { return b == own; })});
     all.evidence +=
         part.evidence + kSecondSample - std::log(noise_size(*part.mechanism, problem, whole.level));
     all.basis = std::max(all.basis, part.basis);
     mechanism->part_of[whole.batches[own]] = int(mechanism->parts.size());
     mechanism->parts.push_back(part.mechanism);
   }
-  const std::vector<Basis> only{{problem.bases[all.basis].units}};
-  const Fitted pooled =
-      fit_continuous({problem.data, problem.cascade, problem.child, problem.parents, only, false},
-                     problem.data.groups(problem.child));
+  const Fitted pooled = fit_gaussian(problem, all.basis);
   mechanism->parts[ByBatch::kPooled] = pooled.mechanism;
   return {all.evidence, all.basis, all.evidence - pooled.evidence, mechanism};
 }

@@ -3,6 +3,7 @@
 #include "score/columns.h"
 #include "score/design.h"
 #include "score/lanes.h"
+#include "score/likelihoods/discrete.h"
 
 namespace mfcd::sampler {
 namespace {
@@ -83,8 +84,20 @@ class Logit : public BinnedMechanism {
 };
 
 Fitted fit(const Problem& problem) {
-  const Variable& child = problem.data.variable(problem.child);
-  const Cases cases = distinct_cases(problem.data, problem.child, problem.parents);
+  return fit_logit(problem, problem.data.variable(problem.child),
+                   distinct_cases(problem.data, problem.child, problem.parents));
+}
+
+bool applies(const Problem& problem) {
+  const Variable& variable = problem.data.variable(problem.child);
+  return variable.kind == Kind::kCategorical || (variable.tabular() && variable.bins() == 2);
+}
+
+const bool added = add_likelihood({"logit", applies, fit});
+
+}  // namespace
+
+Fitted fit_logit(const Problem& problem, const Variable& child, const Cases& cases) {
   const int bins = child.bins();
   const double share = bins == 2 ? 1 : std::sqrt(0.5);  // log odds are differences of predictors
   return over_bases(problem, [&](const Matrix& units) {
@@ -102,12 +115,4 @@ Fitted fit(const Problem& problem) {
   });
 }
 
-bool applies(const Problem& problem) {
-  const Variable& variable = problem.data.variable(problem.child);
-  return variable.kind == Kind::kCategorical || (variable.tabular() && variable.bins() == 2);
-}
-
-const bool added = add_likelihood({"logit", applies, fit});
-
-}  // namespace
 }  // namespace mfcd::sampler

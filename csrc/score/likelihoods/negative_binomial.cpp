@@ -4,6 +4,7 @@
 #include "score/columns.h"
 #include "score/design.h"
 #include "score/lanes.h"
+#include "score/likelihoods/discrete.h"
 
 namespace mfcd::sampler {
 namespace {
@@ -41,8 +42,27 @@ double log_binomial(double y, double size) {
   return log_gamma(y + size) - log_gamma(size) - log_gamma(y + 1);
 }
 
+// Divides each case's probability by 1 − e^−q, that of a count above zero. The cases have weight 1.
+// Returns what that adds to the gradient and the information of the size.
+std::pair<double, double> condition_on_positive(Matrix& terms, int n, double size) {
+  double gradient = 0, information = 0;
+  for (int s = 0; s < n; ++s) {
+    const double q = std::max(terms[kSoftplus][s], 1e-30), slope = terms[kShare][s];
+    if (q > 20) continue;
+    const double above = -std::expm1(-q), odds = 1 / above - 1;
+    const double bend = slope * (1 - slope / size), by_size = q - slope;
+    terms[kLog][s] -= std::log(above);
+    terms[kSlopeOf][s] -= odds * slope;
+    terms[kCurvature][s] =
+        std::max(terms[kCurvature][s] + odds * (bend - slope * slope / above), 0.0);
+    gradient -= odds * by_size;
+    information += odds * (by_size - slope + bend - by_size * by_size / above);
+  }
+  return {gradient, information};
+}
+
 Expansion expand(const Matrix& features, const Cases& cases, const Histogram& histogram,
-                 const Vector& point) {
+                 bool positive, const Vector& point) {
   const int each = features.rows, n = features.cols;
   const double log_size = point[each];
   if (std::abs(log_size) > kMostLogSize) return {};
@@ -57,18 +77,24 @@ Expansion expand(const Matrix& features, const Cases& cases, const Histogram& hi
     for (const auto& [y, weight] : histogram) constant[i] += weight * log_binomial(y, size);
   }
 
+  const double bend = (constant[2] - 2 * constant[1] + constant[0]) / (kStep * kStep);
+  double size_gradient =
+      (constant[2] - constant[0]) / (2 * kStep) - total(kSlopeOf) - total(kSoftplus);
+  double size_information = total(kCurvature) + total(kSoftplus) - 2 * total(kShare) - bend;
+  if (positive) {
+    const auto [gradient, information] = condition_on_positive(terms, cases.n, std::exp(log_size));
+    size_gradient += gradient, size_information += information;
+  }
+
   Expansion out{total(kLog) + constant[1], Vector(each + 1), Matrix(each + 1, each + 1)};
   const Matrix block = weighted_gram(features, terms[kCurvature]);
   for (int f = 0; f < each; ++f) {
     out.gradient[f] = dot(features[f], terms[kSlopeOf], cases.n);
     std::copy_n(block[f], each, out.information[f]);
   }
-  // The size and the mean are orthogonal in expectation.
-  out.gradient[each] =
-      (constant[2] - constant[0]) / (2 * kStep) - total(kSlopeOf) - total(kSoftplus);
-  const double bend = (constant[2] - 2 * constant[1] + constant[0]) / (kStep * kStep);
-  out.information[each][each] =
-      std::abs(total(kCurvature) + total(kSoftplus) - 2 * total(kShare) - bend);
+  // The size and the mean are orthogonal in expectation, or nearly so without the zeros.
+  out.gradient[each] = size_gradient;
+  out.information[each][each] = std::abs(size_information);
   return out;
 }
 
@@ -156,7 +182,19 @@ class NegativeBinomial : public Mechanism {
 };
 
 Fitted fit(const Problem& problem) {
-  const Cases cases = distinct_cases(problem.data, problem.child, problem.parents);
+  return fit_negative_binomial(problem,
+                               distinct_cases(problem.data, problem.child, problem.parents), false);
+}
+
+bool applies(const Problem& problem) {
+  return problem.data.variable(problem.child).kind == Kind::kCount;
+}
+
+const bool added = add_likelihood({"negative binomial", applies, fit});
+
+}  // namespace
+
+Fitted fit_negative_binomial(const Problem& problem, const Cases& cases, bool positive) {
   Histogram histogram;
   for (int s = 0; s < cases.n; ++s) histogram[cases.y[s]] += cases.weight[s];
   const double mean = (dot(cases.y.data(), cases.weight.data(), cases.n) + 1) / (cases.n + 1);
@@ -169,7 +207,7 @@ Fitted fit(const Problem& problem) {
     Vector start = prior.mean;
     start.front() = std::log(mean), start.back() = 1;
     Laplace posterior = laplace(prior, std::move(start), [&](const Vector& point) {
-      return expand(features, cases, histogram, point);
+      return expand(features, cases, histogram, positive, point);
     });
     const double evidence = posterior.evidence;
     return Fitted{evidence, 0, 0,
@@ -177,11 +215,4 @@ Fitted fit(const Problem& problem) {
   });
 }
 
-bool applies(const Problem& problem) {
-  return problem.data.variable(problem.child).kind == Kind::kCount;
-}
-
-const bool added = add_likelihood({"negative binomial", applies, fit});
-
-}  // namespace
 }  // namespace mfcd::sampler

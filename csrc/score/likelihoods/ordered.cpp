@@ -4,6 +4,7 @@
 #include "score/columns.h"
 #include "score/design.h"
 #include "score/lanes.h"
+#include "score/likelihoods/discrete.h"
 
 namespace mfcd::sampler {
 namespace {
@@ -143,8 +144,20 @@ class Ordered : public BinnedMechanism {
 };
 
 Fitted fit(const Problem& problem) {
-  const Variable& child = problem.data.variable(problem.child);
-  const Cases cases = distinct_cases(problem.data, problem.child, problem.parents);
+  return fit_ordered(problem, problem.data.variable(problem.child),
+                     distinct_cases(problem.data, problem.child, problem.parents));
+}
+
+bool applies(const Problem& problem) {
+  const Variable& variable = problem.data.variable(problem.child);
+  return variable.kind == Kind::kCount || (variable.kind == Kind::kOrdinal && variable.bins() > 2);
+}
+
+const bool added = add_likelihood({"ordered", applies, fit});
+
+}  // namespace
+
+Fitted fit_ordered(const Problem& problem, const Variable& child, const Cases& cases) {
   const int bins = child.bins();
   std::vector<int> bin(cases.n);
   Vector counts(bins), thresholds;
@@ -175,12 +188,4 @@ Fitted fit(const Problem& problem) {
   });
 }
 
-bool applies(const Problem& problem) {
-  const Variable& variable = problem.data.variable(problem.child);
-  return variable.kind == Kind::kCount || (variable.kind == Kind::kOrdinal && variable.bins() > 2);
-}
-
-const bool added = add_likelihood({"ordered", applies, fit});
-
-}  // namespace
 }  // namespace mfcd::sampler

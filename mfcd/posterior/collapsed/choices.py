@@ -78,10 +78,18 @@ def pick_scales(
     return changes, kept
 
 
-def spline_for(model: Model, child: int, parents: list[int]) -> Scale | None:
-    """The spline that suits a continuous variable's own mechanism, if it beats a straight scale."""
+def splines_for(model: Model, child: int, parents: list[int]) -> list[Scale]:
+    """The splines that suit a continuous variable's own mechanism, and beat a straight scale: that
+    of all its cells, and that of the cells above any floor."""
     samples, data = model.samples, model.samples.data
     rows = ~(data.hard | data.soft)[:, child] & samples.guides & (data.level == data.level.max())
+    below = model.cells.columns.below[samples.rows, child]
+    parts = [rows, rows & ~below] if below.any() and model.shapes else [rows]
+    return [spline for part in parts if (spline := _spline_for(model, child, parents, part))]
+
+
+def _spline_for(model: Model, child: int, parents: list[int], rows: np.ndarray) -> Scale | None:
+    samples, data = model.samples, model.samples.data
     features = np.column_stack([np.ones(rows.sum()), samples.x[:, parents][rows]])
     if model.curves and parents and len(units := model.scorer.units(child, parents)):
         slopes = features @ units.T

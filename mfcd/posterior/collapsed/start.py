@@ -206,10 +206,8 @@ class Start:
         flexible, dictionary = self.model.switched(*self._flexible), []
         for v, now in enumerate(self.model.cells.scales):
             free = self._scalable[v] and not self._columns.discrete[v]
-            spline = choices.spline_for(self.model, v, self.graph[v]) if free else None
-            dictionary.append(
-                list(dict.fromkeys([now, *self._standing[v], *filter(None, [spline])]))
-            )
+            splines = choices.splines_for(self.model, v, self.graph[v]) if free else []
+            dictionary.append(list(dict.fromkeys([now, *self._standing[v], *splines])))
         changes, self.dictionary = choices.pick_scales(flexible, self.graph, dictionary, likeliest)
         if changes:
             self.model = self.model.on_cells(self.model.cells.with_scales(changes))
