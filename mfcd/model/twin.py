@@ -12,6 +12,7 @@ from scipy import optimize, stats
 from scipy.special import betaln, gammaln, log_softmax, logsumexp, ndtr
 
 from mfcd.model.samples import Samples
+from mfcd.model.variables import Variable
 
 LogDensity = Callable[[np.ndarray], float]
 
@@ -42,10 +43,14 @@ def evidences(samples: Samples, child: int, parents: list[int], shapes: bool) ->
         else:
             columns.append(inputs[:, [parent]])
     x = np.hstack(columns)
-    if not variable.discrete:
-        return {"continuous": gaussian(x, y) + (shape_gain(x, y) if shapes else 0)}
-
     found, levels = {}, len(variable.levels)
+    floor = samples.cells.native_variable(child).floor
+    from_zero = variable.kind in ("count", "ordinal") and levels != 2 and variable.cuts[0] == 0
+    if shapes and (np.isfinite(floor) or from_zero):
+        found["two-part"] = two_part(x, y, variable, 0 if from_zero else floor)
+    if not variable.discrete:
+        return found | {"continuous": gaussian(x, y) + (shape_gain(x, y) if shapes else 0)}
+
     if variable.kind == "categorical" or levels == 2:
         found["logit"] = over_widths(lambda width: logit(x, y, levels, width))
     else:
@@ -170,17 +175,39 @@ def ordered(x: np.ndarray, y: np.ndarray, cuts: np.ndarray, width: float) -> Int
     return Integrand(log_joint, np.concatenate([np.zeros(k), [-1], gaps]))
 
 
-def negative_binomial(x: np.ndarray, y: np.ndarray, width: float) -> Integrand:
-    """The parameters are the intercept, the slopes, and the logarithm of the size."""
+def negative_binomial(
+    x: np.ndarray, y: np.ndarray, width: float, positive: bool = False
+) -> Integrand:
+    """The parameters are the intercept, the slopes, and the logarithm of the size. If `positive`,
+    the counts are known to be above zero."""
     center = np.array([0] * (1 + x.shape[1]) + [2.0])
     std = np.array([3 * width] + [0.5 * width] * x.shape[1] + [2])
 
     def log_joint(point: np.ndarray) -> float:
         mean, size = np.exp(point[0] + x @ point[1:-1]), np.exp(point[-1])
         likelihood = stats.nbinom.logpmf(y, size, size / (size + mean)).clip(min=-1e3)
+        if positive:
+            likelihood -= np.log(-np.expm1(-size * np.log1p(mean / size)) + 1e-300)
         return float(likelihood.sum() + stats.norm.logpdf(point, center, std).sum())
 
     return Integrand(log_joint, np.append(np.log(y.mean() + 0.1), center[1:]))
+
+
+def two_part(x: np.ndarray, y: np.ndarray, variable: Variable, floor: float) -> float:
+    """Whether the outcome is above its floor, and if so, how far."""
+    above = y > floor
+    whether = over_widths(lambda width: logit(x, above, 2, width))
+    depths, x, y = floor - y[~above], x[above], y[above]
+    if variable.discrete:
+        cuts = np.unique(variable.cuts.clip(min=1))
+        binned = over_widths(lambda width: ordered(x, y, cuts, width))
+        if variable.kind == "ordinal":
+            return whether + binned
+        counted = over_widths(lambda width: negative_binomial(x, y, width, positive=True))
+        return whether + log_mean([binned, counted])
+    # Latent depths are exponential, with a rate that is exponential too.
+    below = gammaln(len(depths) + 1) - (len(depths) + 1) * np.log(depths.sum() + 1)
+    return float(whether + below + gaussian(x, y) + shape_gain(x, y))
 
 
 def table(outcomes: list[np.ndarray], levels: list[int]) -> float:

@@ -52,5 +52,12 @@ def test_a_noisy_flawed_fidelity_and_a_knock_down(linear, random, mechanism):
     assert exercise(table, mechanism, fidelities=FIDELITIES, soft=["C"]) > 0.9
 
 
+def test_dropout(random):
+    a, noise = random.standard_normal((2, 150))
+    table = pd.DataFrame({"A": a, "B": random.poisson(np.exp(2 + a)), "C": 9 + a + noise})
+    table[["B", "C"]] *= random.random((150, 2)) < 0.7
+    assert exercise(table.mask(random.random((150, 3)) < 0.03)) > 0.9
+
+
 def test_four_rows_and_a_constant(linear, random):
     assert 0 < exercise(linear({"AB": 1.0}, 5).rows(4, random).assign(E=1.0)) < 1

@@ -84,6 +84,15 @@ def assert_matches(posterior, exact, nats=0):
     assert_close(posterior.edge_probabilities().to_numpy(), exact, draws, nats)
 
 
+def assert_chains_match(model, exact, nats=0):
+    explorer, starts = Explorer(0, 4, effort=4), [[[]] * len(exact)] * 4
+    modes, schedule = explorer.search(model, [[]] * 4), explorer.schedule(model)
+    draws = joined(explorer.run([model] * 4, starts, modes, schedule, doubt=False))
+    found = np.zeros(exact.shape)
+    np.add.at(found, tuple(draws.edges[:, 1:].T), 1 / draws.scores.size)
+    assert_close(found, exact, draws.scores.size, nats)
+
+
 @pytest.mark.parametrize(
     "kinds, likelihoods",
     [
@@ -105,6 +114,17 @@ def test_three_variables_under_each_discrete_likelihood(chain_of, kinds, likelih
     assert_matches(posterior, np.tensordot(doubted(graphs, weights), graphs, 1), nats=0.1)
 
 
+def test_three_variables_with_excess_zeros(chain_of, random):
+    table = chain_of(["binary", "count", "binary"], 150, slope=0.6)
+    table["B"] = (table["B"] + 3) * (random.random(150) < 0.7)
+    model = mfcd.fit(table, kinds={"B": "count"}, method_options=LONG)._model.switched(False, True)
+    graphs = all_graphs(3)
+    weights = posterior_of(
+        graphs, lambda v, some: twin.family_evidence(model.samples, v, some, True)
+    )
+    assert_chains_match(model, np.tensordot(weights, graphs, 1), nats=0.3)
+
+
 @pytest.mark.parametrize("curves, shapes", [(True, False), (False, True), (True, True)])
 @pytest.mark.filterwarnings("ignore:.*hold outliers")
 def test_chains_over_curves_shapes_and_batches(random, curves, shapes):
@@ -113,13 +133,9 @@ def test_chains_over_curves_shapes_and_batches(random, curves, shapes):
     b += 0.6 * np.abs(a) + 0.2 * a
     table = pd.DataFrame({"A": a, "B": b, "C": c + 0.3 * b, "D": d, "day": np.arange(130) % 2})
     model = mfcd.fit(table, batch="day", method_options=LONG)._model.switched(curves, shapes)
-    graphs, explorer = all_graphs(4), Explorer(0, 4, effort=4)
+    graphs = all_graphs(4)
     exact = np.tensordot(softmax([model.score(parents_of(graph)) for graph in graphs]), graphs, 1)
-    starts, modes = [[[]] * 4] * 4, explorer.search(model, [[]] * 4)
-    draws = joined(explorer.run([model] * 4, starts, modes, explorer.schedule(model), doubt=False))
-    found = np.zeros((4, 4))
-    np.add.at(found, tuple(draws.edges[:, 1:].T), 1 / draws.scores.size)
-    assert_close(found, exact, draws.scores.size)
+    assert_chains_match(model, exact)
 
 
 @pytest.mark.parametrize("rows", [12, 40, 400])

@@ -79,6 +79,52 @@ def test_one_experiment_settles_what_shape_left_in_doubt(random):
     assert mfcd.fit(table).edge_probabilities().loc["A", "B"] > 0.99
 
 
+@pytest.mark.parametrize("kind", ["count", "amount"])
+def test_dropout_keeps_a_collider_and_its_predictions(random, kind):
+    a, b, noise = random.standard_normal((3, 1000))
+    mean = np.exp(2.3 + 0.5 * a + 0.5 * b)
+    z = random.poisson(mean) if kind == "count" else mean * np.exp(0.3 * noise - 0.045)
+    posterior = mfcd.fit(pd.DataFrame({"A": a, "B": b, "Z": z * (random.random(1000) < 0.65)}))
+    assert set(posterior.graph().edges) == {("A", "Z"), ("B", "Z")}
+    # The share of zeros at A = B = 1 has a standard error of 4% of the mean, and the draws add 3%.
+    predicted = posterior.predict({"A": 1, "B": 1}).loc["Z"]
+    assert predicted["mean"] == pytest.approx(0.65 * np.exp(3.3), rel=0.2)
+    assert predicted["lower"] == 0
+
+
+@pytest.mark.parametrize("kind", ["count", "ordinal", "floor"])
+def test_zeros_without_a_cause_of_their_own_need_no_second_part(chain_of, kind):
+    table = chain_of(["continuous", "continuous" if kind == "floor" else kind], 1000)
+    model = mfcd.fit(table.assign(B=table["B"].clip(lower=0)))._model
+    evidences = model.switched(False, True).scorer.evidences(1, [0])
+    assert not model.shapes and max(evidences, key=evidences.get) != "two-part"
+
+
+def test_a_wide_log_normal_column_has_no_outliers(random):
+    a, noise = random.standard_normal((2, 1000))
+    posterior = mfcd.fit(pd.DataFrame({"A": a, "B": np.exp(3 * a + 1.5 * noise)}))
+    assert sure_pairs(posterior) == {"AB"} and posterior.diagnostics.figures["outliers"] == 0
+
+
+def test_deep_cheap_knockdowns_of_a_multiplicative_system_stay_faithful(random):
+    def rows(count, start=None):
+        logs = random.standard_normal((count, 3))
+        logs[:, 0] = logs[:, 0] if start is None else start
+        return pd.DataFrame(50 * np.exp(logs.cumsum(axis=1)), columns=list("ABC"))
+
+    knockdowns = rows(10, start=-14).assign(intervention="A", fidelity="cheap")
+    table = pd.concat([rows(400).assign(intervention="", fidelity="real"), knockdowns])
+    posterior = mfcd.fit(table, [mfcd.Fidelity("cheap", 1), mfcd.Fidelity("real", 10)])
+    assert posterior.trusted.all() and posterior.fidelities()["departure"].max() == 0
+
+
+def test_a_needless_parent_does_not_buy_a_better_basis(random):
+    x = random.standard_normal((1000, 6))
+    x[:, 5] = 1.4 * np.tanh(1.5 * x[:, :4]).sum(axis=1) + 0.7 * x[:, 5]
+    p = mfcd.fit(pd.DataFrame(x, columns=list("ABCDEY"))).edge_probabilities()["Y"]
+    assert p[list("ABCD")].min() > SURE and p["E"] < 0.1
+
+
 def test_a_clinical_table(random):
     age, shift = random.normal(55, 12, 800), random.integers(0, 2, 800)
     treated = 1 * (random.random(800) < expit((age - 55) / 10))

@@ -38,10 +38,14 @@ def test_ramps_are_averaged_with_the_straight_line(random):
     model = model_of(pd.DataFrame({"A": a, "B": a + 0.18 * a**2 + noise})).switched(True, False)
     x, y = model.samples.x[:, :1], model.samples.x[:, 1]
     s = np.column_stack([np.ones(150), x]) @ model.scorer.units(1, [0]).T
-    bases = [twin.gaussian(x, y), twin.gaussian(x, y, (s + np.hypot(s, 1)) / 2)]
+    few = 3 * (x - [-1.5, -0.5, 0.5, 1.5])
+    bases = [
+        twin.gaussian(x, y),
+        *(twin.gaussian(x, y, (z + np.hypot(z, 1)) / 2) for z in (few, s)),
+    ]
     assert 1 < bases[1] - bases[0] < 10
     # The native sum stops at the first ridge whose evidence falls.
-    expected = logsumexp(bases, b=[0.75, 0.25])
+    expected = logsumexp(bases, b=[0.75, 0.125, 0.125])
     assert model.scorer.evidences(1, [0])["continuous"] == pytest.approx(expected, abs=0.1)
 
 
@@ -56,6 +60,25 @@ def test_the_shape_of_noise(random, noise):
     assert (shaped - plain > 10) == (noise != "gaussian")
     # The native curvature is the sum of the squared gradients, which is right only on average.
     assert model.scorer.evidences(2, [0, 1])["continuous"] == pytest.approx(shaped, abs=1)
+
+
+@pytest.mark.parametrize(
+    "kind, log_mean", [("count", 0.5), ("count", 2.5), ("ordinal", 0.5), ("continuous", None)]
+)
+def test_zeros_with_a_cause_of_their_own(random, kind, log_mean):
+    a, b, noise = random.standard_normal((3, 600))
+    if log_mean:
+        amount = random.poisson(np.exp(log_mean + 0.4 * a + 0.4 * noise))
+    else:
+        amount = 8 + a + noise
+    table = pd.DataFrame({"A": a, "B": b, "C": amount * (random.logistic(size=600) < 1 + b)})
+    model = model_of(table, kinds={"C": kind}).switched(False, True)
+    for parents in ([], [0, 1]):
+        native = model.scorer.evidences(2, parents)
+        expected = twin.evidences(model.samples, 2, parents, shapes=True)
+        assert native.keys() == expected.keys()
+        assert native["two-part"] == pytest.approx(expected["two-part"], abs=1)
+    assert max(native, key=native.get) == "two-part"
 
 
 def test_the_gaussian_closed_form_is_the_integral_it_claims_to_be(random):

@@ -1,5 +1,5 @@
-// A count or an amount whose zeros have a cause of their own, such as dropout: a logit says whether
-// it is at its floor, and a mechanism of the other samples says how far above it.
+// A count, grade or amount whose zeros have a cause of their own, such as dropout: a logit says
+// whether it is at its floor, and a mechanism of the other samples says how far above it.
 #include "score/likelihoods/continuous.h"
 #include "score/likelihoods/discrete.h"
 
@@ -19,8 +19,8 @@ double normal_quantile(double share) {
   return share < 0.5 ? z : -z;
 }
 
-// The outcomes that stand for the floor: a count of zero, or an amount's latent values, which lie
-// an exponential distance below it.
+// The outcomes that stand for the floor: a discrete one of zero, or an amount's latent values,
+// which lie an exponential distance below it.
 struct Bottom {
   bool discrete;
   double top, spread = 1;
@@ -145,6 +145,7 @@ Fitted fit_amount(const Problem& problem, const Groups& groups) {
       cases_of(problem.data.table(), rows_of(groups), problem.child, problem.parents);
   child.cuts[0] = 1;
   if (child.cuts[1] == 1) child.cuts.erase(child.cuts.begin());
+  if (child.kind == Kind::kOrdinal) return fit_ordered(problem, child, cases);
   Fitted best = fit_negative_binomial(problem, cases, true);
   if (child.bins() < 2) return best;
   const Fitted ordered = fit_ordered(problem, child, cases);
@@ -171,9 +172,9 @@ Fitted fit(const Problem& problem) {
 
 bool applies(const Problem& problem) {
   const Variable& child = problem.data.variable(problem.child);
-  const bool has_floor = child.kind == Kind::kCount ? child.cuts[0] == 0 && child.cuts.back() > 2
-                                                    : std::isfinite(child.floor);
-  if (!problem.shapes || !has_floor) return false;
+  const bool has_floor =
+      child.discrete() ? child.cuts[0] == 0 && child.cuts.back() > 2 : std::isfinite(child.floor);
+  if (!problem.shapes || !has_floor || child.kind == Kind::kCategorical) return false;
   const Groups above = groups_above(problem, Bottom(child));
   return !above.empty() && above[0]->count >= kFewestAbove + 2 * problem.parents.size();
 }

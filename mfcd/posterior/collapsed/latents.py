@@ -160,7 +160,7 @@ def acquitted(model: Model, graph: Graph) -> Model:
     """
     children, everyone = children_of(graph), np.arange(len(graph))
     for chosen in [everyone >= 0, *(everyone == v for v in everyone[model.cells.wild.any(axis=0)])]:
-        cells, samples = model.cells, model.samples
+        cells = model.cells
         variables = np.flatnonzero((own := cells.wild & chosen).any(axis=0)).tolist()
         if not variables:
             break
@@ -173,15 +173,21 @@ def acquitted(model: Model, graph: Graph) -> Model:
             + each.cells.log_wild_terms()
             for each in (trial, model)
         )
-        # A latent value is integrated out by dividing by its density.
-        mechanisms = model.scorer.mechanisms([(v, graph[v]) for v in variables], thread_count())
-        for v, mechanism in zip(variables, mechanisms, strict=True):
-            cases = samples.cases(v, graph[v], np.flatnonzero(own[samples.rows, v]))
-            before -= mechanism.log_density(cases).sum()
-            before -= cells.scales[v].log_slopes(cells.values[own[:, v], v]).sum()
-        if after > before:
+        if after > before - log_latent_density(model, graph, own):
             model = trial
     return model
+
+
+def log_latent_density(model: Model, graph: Graph, some: np.ndarray) -> float:
+    """Of the values in `some` cells. Dividing by it is about the same as integrating them out."""
+    cells, samples, total = model.cells, model.samples, 0.0
+    variables = np.flatnonzero(some.any(axis=0)).tolist()
+    mechanisms = model.scorer.mechanisms([(v, graph[v]) for v in variables], thread_count())
+    for v, mechanism in zip(variables, mechanisms, strict=True):
+        cases = samples.cases(v, graph[v], np.flatnonzero(some[samples.rows, v]))
+        total += mechanism.log_density(cases).sum()
+        total += cells.scales[v].log_slopes(cells.values[some[:, v], v]).sum()
+    return float(total)
 
 
 def pick_cuts(model: Model, graph: Graph, pick: Pick) -> Model:

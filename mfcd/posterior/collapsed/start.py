@@ -66,7 +66,7 @@ class Start:
         searched: set[tuple[bool, bool]] = set()
         before: Graph = []
         for _ in range(ROUNDS):
-            moved = bool(searched) and self._pick_wild(self.model.curves, self.model.shapes)
+            moved = bool(searched) and self._pick_wild(*self._now)
             moved |= bool(searched) and self._pick_scales()
             switches = self._pick_switches()
             if switches in searched and (not moved or self.graph == before):
@@ -87,6 +87,8 @@ class Start:
             self._complete()
             if self.model.rich:
                 self._weigh_fidelities()
+        if self.model.cells.wild.any() and self._now != self.switches[0]:
+            self._try_plain()
 
     def rows_trusted(self, above: float) -> np.ndarray:
         return np.asarray(self.rows & (self.trust > above)[self._columns.data.level])
@@ -97,7 +99,28 @@ class Start:
                 self.model, self.switches, lambda each: each.climbed_score(self.graph), likeliest
             )
         )
+        return self._now
+
+    @property
+    def _now(self) -> tuple[bool, bool]:
         return self.model.curves, self.model.shapes
+
+    def _try_plain(self) -> None:
+        """A wild reading that was missed can pass for a curve or a heavy tail, which then hides it.
+        So the simplest switches judge the readings too, and stay if they do better."""
+
+        def worth(model: Model, graph: Graph) -> float:
+            others = model.log_switch_prior + model.log_scale_terms().sum()
+            latent = latents.log_latent_density(model, graph, model.cells.wild)
+            return float(model.score(graph) + others + model.cells.log_wild_terms() - latent)
+
+        flexible = self.model, self.graph
+        self.model = self.model.switched(*self.switches[0])
+        for _ in range(2):
+            self._pick_wild(*self._now)
+            self._complete()
+        if worth(self.model, self.graph) < worth(*flexible):
+            self.model, self.graph = flexible
 
     def _pick_wild(self, curves: bool, shapes: bool) -> bool:
         """Judge the suspect readings by mechanisms with these switches. Returns whether a verdict
