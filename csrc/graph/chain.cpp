@@ -16,15 +16,20 @@ constexpr int kSweepsPerRebuild = 16;  // rounding accumulates in a coupling's u
 constexpr int kMostDealtParents = 10;
 // Proposals keep some weight on what the outlook dismisses, because it may be wrong.
 constexpr double kDoubt = 0.15;
+// What a guide's change in score has beyond this many nats is trusted in the first of two tests.
+constexpr double kSlack = 25;
 
+// It samples from `scorer`. Another `guide` makes the proposals and screens them, so that only
+// those with a chance are scored: that is delayed acceptance (Christen and Fox, 2005), and exact.
 class Chain {
  public:
-  Chain(const Score& scorer, const Graph& start, uint64_t seed)
+  Chain(const Score& scorer, const Score& guide, const Graph& start, uint64_t seed)
       : scorer_(scorer),
-        d_(scorer.d()),
         coupling_(scorer.coupling()),
+        guide_(coupling_ ? scorer : guide),
+        d_(scorer.d()),
         random_{seed},
-        families_(families_of(scorer, start)),
+        families_(families_of(guide_, start)),
         children_(children_of(start)),
         weights_(d_) {
     rebuild();
@@ -53,10 +58,16 @@ class Chain {
     score_ = coupling_ ? coupling_->reset(families_) : 0;
     open_edges_ = 0;
     for (const FamilyPtr& family : families_) {
-      if (!coupling_) score_ += family->score;
+      if (!coupling_) score_ += exact(*family);
       open_edges_ += open_edges(*family);
     }
     score_ += scorer_.prior().density(0, open_edges_);
+  }
+
+  bool guided() const { return &guide_ != &scorer_; }
+
+  double exact(const Family& family) const {
+    return guided() ? scorer_.family(family.child, family.parents)->score : family.score;
   }
 
   int open_edges(const Family& family) const {
@@ -70,7 +81,7 @@ class Chain {
     if (total == 0) return;
     const int u = random_.choose(weights_, total);
     const double forward = weights_[u] / total;
-    const FamilyPtr next = scorer_.toggled(*old, u);
+    const FamilyPtr next = guide_.toggled(*old, u);
     const double needed = std::log(random_.uniform() * forward);
     const double change = gain({next});
     if (change <= needed) return;  // whatever the way back's probability; this spares an outlook
@@ -80,13 +91,13 @@ class Chain {
   }
 
   double weigh_toggles(const Family& family) {
-    const std::vector<float>& gain = scorer_.outlook(family).gain;
-    const bool room = int(family.parents.size()) < scorer_.most_parents(family.child);
+    const std::vector<float>& gain = guide_.outlook(family).gain;
+    const bool room = int(family.parents.size()) < guide_.most_parents(family.child);
     for (int u = 0; u < d_; ++u) {
       const bool open = room && !below_[u] && gain[u] > -INFINITY;
       weights_[u] = open ? std::exp(std::min(gain[u], 0.0f)) + kDoubt / d_ : 0;
     }
-    for (const int u : family.parents) weights_[u] = !scorer_.required(family.child, u);
+    for (const int u : family.parents) weights_[u] = !guide_.required(family.child, u);
     return std::accumulate(weights_.begin(), weights_.end(), 0.0);
   }
 
@@ -95,9 +106,9 @@ class Chain {
     const FamilyPtr old = families_[v];
     if (old->parents.empty()) return;
     const int out = old->parents[random_.below(old->parents.size())];
-    if (scorer_.required(v, out)) return;
-    const FamilyPtr without = scorer_.toggled(*old, out);
-    const std::vector<float>& outlook = scorer_.outlook(*without).gain;
+    if (guide_.required(v, out)) return;
+    const FamilyPtr without = guide_.toggled(*old, out);
+    const std::vector<float>& outlook = guide_.outlook(*without).gain;
     const auto open = [&](int u) {
       return !below_[u] && outlook[u] > -INFINITY && !without->has(u);
     };
@@ -106,7 +117,7 @@ class Chain {
     for (int u = 0; u < d_; ++u)
       weights_[u] = open(u) ? std::exp((outlook[u] - top) / 2) + kDoubt / d_ : 0;
     const int in = random_.choose(weights_, std::accumulate(weights_.begin(), weights_.end(), 0.0));
-    if (in != out) propose({scorer_.toggled(*without, in)}, std::log(weights_[out] / weights_[in]));
+    if (in != out) propose({guide_.toggled(*without, in)}, std::log(weights_[out] / weights_[in]));
   }
 
   // Turns round an edge into `head`, and with `redeal` shares out the two ends' other parents anew.
@@ -115,7 +126,7 @@ class Chain {
     if (old_head->parents.empty()) return;
     const int tail = old_head->parents[random_.below(old_head->parents.size())];
     const FamilyPtr old_tail = families_[tail];
-    if (scorer_.required(head, tail) || scorer_.forbidden(tail, head)) return;
+    if (guide_.required(head, tail) || guide_.forbidden(tail, head)) return;
     descend(children_, tail, below_);
     for (const int parent : old_head->parents) {
       if (parent != tail && below_[parent]) return;
@@ -135,7 +146,7 @@ class Chain {
       Pair old{old_tail, old_head};
       log_ratio += deal(tail, head, pool, turns, old);
     } else {
-      next = {scorer_.toggled(*old_head, tail), scorer_.toggled(*old_tail, head)};
+      next = {guide_.toggled(*old_head, tail), guide_.toggled(*old_tail, head)};
     }
     log_ratio += std::log(double(old_head->parents.size()) / double(next[1]->parents.size()));
     propose({next[0], next[1]}, log_ratio);
@@ -152,9 +163,9 @@ class Chain {
   double deal(int cause, int effect, const Parents& pool, const std::vector<int>& turns,
               Pair& result) {
     const auto permitted = [&](int child, Parents parents) {
-      const auto barred = [&](int u) { return scorer_.forbidden(child, u); };
+      const auto barred = [&](int u) { return guide_.forbidden(child, u); };
       parents.erase(std::remove_if(parents.begin(), parents.end(), barred), parents.end());
-      return scorer_.family(child, parents);
+      return guide_.family(child, parents);
     };
     Pair pair{permitted(cause, pool), permitted(effect, toggle(pool, cause))};
     double log_probability = 0;
@@ -162,11 +173,11 @@ class Chain {
     for (const int turn : turns) {
       const int u = pool[turn];
       if (!pair[0]->has(u) || !pair[1]->has(u)) continue;
-      const Pair without{scorer_.toggled(*pair[0], u), scorer_.toggled(*pair[1], u)};
+      const Pair without{guide_.toggled(*pair[0], u), guide_.toggled(*pair[1], u)};
       for (int side = 0; side < 2; ++side) {
         const double change =
             std::clamp(without[side]->score - pair[side]->score, coupling_ ? -3.0 : -12.0, 5.0);
-        odds[side] = scorer_.required(pair[side]->child, u) ? 0 : std::exp(change);
+        odds[side] = guide_.required(pair[side]->child, u) ? 0 : std::exp(change);
       }
       odds[2] = 1;
       const double total = odds[0] + odds[1] + odds[2];
@@ -197,7 +208,7 @@ class Chain {
       }
     }
     Families next;
-    for (const auto& [child, parents] : changed) next.push_back(scorer_.family(child, parents));
+    for (const auto& [child, parents] : changed) next.push_back(guide_.family(child, parents));
     const double change = gain(next);
     if (next.empty() || change <= std::log(random_.uniform())) return;
     Graph graph = graph_of(families_);
@@ -210,18 +221,26 @@ class Chain {
     if (change + log_ratio > std::log(random_.uniform())) accept(next, change);
   }
 
-  // The change in log posterior if `next` replaced their children's families.
+  // The change in log posterior if `next` replaced their children's families, less what the first
+  // test has used up. It is −∞ if that test fails.
   double gain(const Families& next) {
     double change = 0;
     int edges = open_edges_;
     for (const FamilyPtr& family : next) {
       const Family& old = *families_[family->child];
-      const size_t most = std::max<size_t>(scorer_.most_parents(family->child), old.parents.size());
+      const size_t most = std::max<size_t>(guide_.most_parents(family->child), old.parents.size());
       if (family->parents.size() > most) return -INFINITY;
       change += family->score - old.score;
       edges += open_edges(*family) - open_edges(old);
     }
     if (coupling_) change = coupling_->gain(families_, next);
+    if (guided()) {
+      screened_ = change - std::clamp(change, -kSlack, kSlack);
+      if (screened_ < 0 && screened_ < std::log(random_.uniform())) return -INFINITY;
+      change = -screened_;
+      for (const FamilyPtr& family : next)
+        change += exact(*family) - exact(*families_[family->child]);
+    }
     return change + scorer_.prior().density(open_edges_, edges);
   }
 
@@ -234,17 +253,19 @@ class Chain {
       for (const int u : family->parents) children_[u] = toggle(std::move(children_[u]), v);
       families_[v] = family;
     }
-    score_ += change;
+    score_ += change + screened_;
   }
 
   const Score& scorer_;
-  const int d_;
   const std::unique_ptr<Coupling> coupling_;
+  const Score& guide_;
+  const int d_;
   Random random_;
-  Families families_;
+  Families families_;  // the guide's
   Graph children_;
   int open_edges_ = 0;
   double score_ = 0;
+  double screened_ = 0;  // of the last gain
   int sweeps_ = 0;
   std::vector<char> below_;      // scratch
   std::vector<double> weights_;  // scratch
@@ -252,9 +273,10 @@ class Chain {
 
 }  // namespace
 
-Draws run_chain(const Score& scorer, const Graph& start, const std::vector<Jump>& jumps,
-                Schedule schedule, uint64_t seed, const std::atomic<bool>& stop) {
-  Chain chain(scorer, start, seed);
+Draws run_chain(const Score& scorer, const Score& guide, const Graph& start,
+                const std::vector<Jump>& jumps, Schedule schedule, uint64_t seed,
+                const std::atomic<bool>& stop) {
+  Chain chain(scorer, guide, start, seed);
   Draws draws;
   for (int sweep = 0; sweep < schedule.warmup && !stop; ++sweep) chain.sweep(jumps, stop);
   for (int draw = 0; draw < schedule.draws && !stop; ++draw) {
@@ -279,7 +301,7 @@ std::vector<Jump> jumps_among(const std::vector<Mode>& modes) {
 }
 
 double log_posterior(const Score& scorer, const Graph& graph) {
-  return Chain(scorer, graph, 0).score();
+  return Chain(scorer, scorer, graph, 0).score();
 }
 
 Graph thin(const Score& scorer, Graph graph, const std::vector<int>& children, Random random) {

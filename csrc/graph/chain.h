@@ -18,8 +18,10 @@ struct Draws {
   std::vector<double> scores;  // log posterior, up to a constant
 };
 
-Draws run_chain(const Score& scorer, const Graph& start, const std::vector<Jump>& jumps,
-                Schedule schedule, uint64_t seed, const std::atomic<bool>& stop);
+// Samples from `scorer`. The `guide` may be the same one, or a similar one whose scores are known.
+Draws run_chain(const Score& scorer, const Score& guide, const Graph& start,
+                const std::vector<Jump>& jumps, Schedule schedule, uint64_t seed,
+                const std::atomic<bool>& stop);
 
 // The jumps that the searches met, and those between their modes.
 std::vector<Jump> jumps_among(const std::vector<Mode>& modes);

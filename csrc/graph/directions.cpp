@@ -114,7 +114,8 @@ class Doubter {
     weights = prior;
     if (!tested.empty() && choice.members.size() > 1) {
       const std::vector<double> all = relative_scores(score_, graph, choice.members);
-      const std::vector<double> before = relative_scores(earlier(tested), graph, choice.members);
+      const std::vector<double> before =
+          relative_scores(*score_.before_testing(tested), graph, choice.members);
       for (size_t m = 0; m < weights.size(); ++m) weights[m] += all[m] - before[m];
       // How well each side foretold the experiments.
       const double trusting = log_sum(all) - log_sum(before);
@@ -147,18 +148,9 @@ class Doubter {
     return gains;
   }
 
-  const Score& earlier(const std::vector<int>& tested) {
-    constexpr size_t kMostKept = 8;  // each holds a copy of the samples
-    if (earlier_.size() >= kMostKept && !earlier_.count(tested)) earlier_.clear();
-    std::unique_ptr<Score>& score = earlier_[tested];
-    if (!score) score = score_.before_testing(tested);
-    return *score;
-  }
-
   const Score& score_;
   const double distrust_;
   std::map<Orientation, Choice> choices_;
-  std::map<std::vector<int>, std::unique_ptr<Score>> earlier_;
 };
 
 }  // namespace

@@ -61,7 +61,7 @@ class Score {
   // Whether some sample intervened on the variable, and the score of the samples that intervened on
   // none of `variables`.
   virtual bool tested(int variable) const = 0;
-  virtual std::unique_ptr<Score> before_testing(const std::vector<int>& variables) const = 0;
+  virtual std::shared_ptr<const Score> before_testing(const std::vector<int>& variables) const = 0;
 
   const EdgePrior& prior() const { return *prior_; }
   int d() const { return prior_->d(); }

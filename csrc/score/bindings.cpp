@@ -112,17 +112,18 @@ std::vector<Graph> graphs_from(const Array<int>& edges, int draws, int d) {
 }
 
 // A chain for each scorer. Returns, for each, the edges of its draws, their scores, its last graph.
-py::list run_chains(const std::vector<const Scorer*>& scorers, const std::vector<Graph>& starts,
+py::list run_chains(const std::vector<const Scorer*>& scorers,
+                    const std::vector<const Scorer*>& guides, const std::vector<Graph>& starts,
                     const std::vector<Mode>& modes, int warmup, int draws, int spacing,
                     const Vector& distrust, uint64_t seed, int threads) {
   const std::vector<Jump> jumps = jumps_among(modes);
   py::list out;
   for (const auto& [chain, last] : in_parallel(scorers.size(), threads, [&](int c, Stop stop) {
-         Draws chain = run_chain(*scorers[c], starts[c], jumps, {warmup, draws, spacing},
-                                 stream(seed, c), stop);
+         Draws chain = run_chain(*scorers[c], *guides[c], starts[c], jumps,
+                                 {warmup, draws, spacing}, stream(seed, c), stop);
          Graph last = chain.graphs.empty() ? starts[c] : chain.graphs.back();
          if (distrust[c] > 0) {
-           chain.graphs = doubt_directions(*scorers[c], std::move(chain.graphs), distrust[c],
+           chain.graphs = doubt_directions(*guides[c], std::move(chain.graphs), distrust[c],
                                            stream(~seed, c), stop);
          }
          return std::pair(std::move(chain), std::move(last));

@@ -83,16 +83,20 @@ bool Scorer::tested(int variable) const {
   return int(data_->table().rows_sparing({variable}).size()) < data_->table().n;
 }
 
-std::unique_ptr<Score> Scorer::before_testing(const std::vector<int>& variables) const {
+std::shared_ptr<const Score> Scorer::before_testing(const std::vector<int>& variables) const {
+  constexpr size_t kMostKept = 8;  // each holds a copy of the samples
+  const std::lock_guard<std::mutex> lock(earlier_mutex_);
+  if (const auto known = earlier_.find(variables); known != earlier_.end()) return known->second;
+  if (earlier_.size() >= kMostKept) earlier_.clear();
   const Table& table = data_->table();
   const std::vector<int> rows = readings_->table.rows_sparing(variables);
   Readings readings{readings_->table.take(rows), {}, readings_->imputation_std};
   for (const int row : rows) readings.weight.push_back(readings_->weight[row]);
-  auto earlier = std::make_unique<Scorer>(
+  auto earlier = std::make_shared<Scorer>(
       std::make_shared<Data>(table.take(table.rows_sparing(variables)), data_->use_imputed()),
       cascade_, std::make_shared<Readings>(std::move(readings)), prior_, switches_);
   earlier->networks_ = networks_;
-  return earlier;
+  return earlier_[variables] = earlier;
 }
 
 const Bends& Scorer::bends() const {
@@ -177,6 +181,7 @@ void Scorer::add_networks(const std::vector<Network>& networks) {
     std::stable_sort(own.begin(), own.end(),
                      [](const Network& a, const Network& b) { return a.score > b.score; });
   }
+  earlier_.clear();
   std::vector<std::vector<const Parents*>> fresh(d());
   for (const Network& network : networks) fresh[network.child].push_back(&network.parents);
   for (Shard& each : shards_) {

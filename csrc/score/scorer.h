@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 
@@ -62,7 +63,7 @@ class Scorer : public Score {
   std::vector<int> first_order(Random& random) const override;
   std::unique_ptr<Coupling> coupling() const override;
   bool tested(int variable) const override;
-  std::unique_ptr<Score> before_testing(const std::vector<int>& variables) const override;
+  std::shared_ptr<const Score> before_testing(const std::vector<int>& variables) const override;
 
   const Data& data() const { return *data_; }
   const Cascade& cascade() const { return cascade_; }
@@ -114,6 +115,8 @@ class Scorer : public Score {
   mutable std::once_flag bends_once_;
   mutable Bends bends_;
   mutable std::array<Shard, kShards> shards_;
+  mutable std::mutex earlier_mutex_;
+  mutable std::map<std::vector<int>, std::shared_ptr<const Score>> earlier_;
 };
 
 }  // namespace mfcd::sampler

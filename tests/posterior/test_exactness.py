@@ -84,10 +84,10 @@ def assert_matches(posterior, exact, nats=0):
     assert_close(posterior.edge_probabilities().to_numpy(), exact, draws, nats)
 
 
-def assert_chains_match(model, exact, nats=0):
+def assert_chains_match(model, exact, nats=0, guide=None):
     explorer, starts = Explorer(0, 4, effort=4), [[[]] * len(exact)] * 4
     modes, schedule = explorer.search(model, [[]] * 4), explorer.schedule(model)
-    draws = joined(explorer.run([model] * 4, starts, modes, schedule, doubt=False))
+    draws = joined(explorer.run([model] * 4, starts, modes, schedule, doubt=False, guide=guide))
     found = np.zeros(exact.shape)
     np.add.at(found, tuple(draws.edges[:, 1:].T), 1 / draws.scores.size)
     assert_close(found, exact, draws.scores.size, nats)
@@ -123,6 +123,23 @@ def test_three_variables_with_excess_zeros(chain_of, random):
         graphs, lambda v, some: twin.family_evidence(model.samples, v, some, True)
     )
     assert_chains_match(model, np.tensordot(weights, graphs, 1), nats=0.3)
+
+
+def test_a_guide_that_is_far_off_leaves_the_chains_exact(linear, random):
+    """Its A and B are joined by about 27 nats, just over what the first test lets pass."""
+    noise = random.standard_normal((3, 200))
+    noise = np.linalg.qr(noise.T - noise.mean(axis=1))[0]
+    model, guide = (
+        mfcd.fit(
+            pd.DataFrame(noise @ [[1, slope, 0], [0, 1, 0.2], [0, 0, 1]], columns=list("ABC")),
+            method_options=LONG,
+        )._model.switched(True, False)
+        for slope in (0.2, 0.62)
+    )
+    assert 25 < np.diff([guide.family_scores([[], some, []])[1] for some in ([], [0])]) < 29
+    graphs = all_graphs(3)
+    exact = np.tensordot(softmax([model.score(parents_of(graph)) for graph in graphs]), graphs, 1)
+    assert_chains_match(model, exact, guide=guide)
 
 
 @pytest.mark.parametrize("curves, shapes", [(True, False), (False, True), (True, True)])

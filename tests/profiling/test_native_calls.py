@@ -41,7 +41,7 @@ def estimate(count=8, repeats=1):
 ENDLESS = {
     "information": (_native.cpu, {}, lambda: estimate(count=512, repeats=60_000)),
     "search": (_native.sampler.Scorer, {2: HOURS}, fit),
-    "run_chains": (_native.sampler, {3: HOURS}, fit),
+    "run_chains": (_native.sampler, {4: HOURS}, fit),
 }
 
 

@@ -16,6 +16,7 @@ Dictionary = list[list[Scale]]  # per variable, the scales that it may have
 Switches = list[tuple[bool, bool]]  # the (curves, shapes) that a model may have
 
 NEGLIGIBLE = 12.0  # nats below the best, where an option leaves the dictionary
+HOPELESS = 100.0  # nats that no redrawing of cells, scales or edges makes up
 
 
 def likeliest(log_weights: np.ndarray) -> int:
@@ -108,6 +109,12 @@ def _spline_for(model: Model, child: int, parents: list[int], rows: np.ndarray) 
         return float(scale.log_prior + (scale.log_slopes(values) - spread).sum())
 
     return spline if spline and fit(spline) > fit(Scale()) - NEGLIGIBLE else None
+
+
+def open_switches(model: Model, graph: Graph, switches: Switches) -> Switches:
+    """The switches that a chain near this graph could come to."""
+    own = model.family_scores(graph).sum()
+    return [s for s in switches if model.switched(*s).family_scores(graph).sum() > own - HOPELESS]
 
 
 def pick_switches(

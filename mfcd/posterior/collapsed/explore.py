@@ -45,6 +45,11 @@ def joined(stretches: list[Stretch], chains: int = -1) -> Draws:
     return Draws(np.concatenate(edges), scores if chains < 0 else scores.reshape(chains, -1))
 
 
+def _may_guide(guide: Model, model: Model) -> bool:
+    alike = (guide.curves, guide.shapes) == (model.curves, model.shapes)
+    return model.rich and alike and np.array_equal(guide.samples.rows, model.samples.rows)
+
+
 class Explorer:
     """Runs searches and chains. Their lengths depend on the problem, never on the clock."""
 
@@ -125,12 +130,24 @@ class Explorer:
         modes: list[sampler.Mode],
         schedule: Schedule,
         doubt: bool = True,
+        guide: Model | None = None,
     ) -> list[Stretch]:
-        """A stretch of graphs under each model, from its own graph. Chains jump between `modes`."""
+        """A stretch of graphs under each model, from its own graph. Chains jump between `modes`.
+
+        Where scores are dear, a `guide` of the same rows and switches lends those that it has.
+        """
         scorers = [model.scorer for model in models]
+        guides = [(guide if guide and _may_guide(guide, each) else each).scorer for each in models]
         distrust = [DISTRUST * (doubt and model.rich) for model in models]
         with stage("sample"):
             runs = sampler.run_chains(
-                scorers, graphs, modes, *astuple(schedule), distrust, self.seed(), thread_count()
+                scorers,
+                guides,
+                graphs,
+                modes,
+                *astuple(schedule),
+                distrust,
+                self.seed(),
+                thread_count(),
             )
         return [Stretch(*each) for each in runs]

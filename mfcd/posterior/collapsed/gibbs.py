@@ -31,11 +31,11 @@ def sample(start: Start) -> tuple[Draws, float]:
     models = [model.on_rows(start.rows_trusted(point)) for point in points]
     graphs = [mode.graph for mode in modes]
     stretches: list[list[Stretch]] = [[] for _ in range(chains)]
-    curved = 0
+    curved, switches = 0, choices.open_switches(model, start.graph, start.switches)
     for turn in range(turns):
         if turn:
-            models = [_redrawn(start, *each) for each in zip(models, graphs, strict=True)]
-        runs = explorer.run(models, graphs, modes, schedule)
+            models = [_redrawn(start, switches, *each) for each in zip(models, graphs, strict=True)]
+        runs = explorer.run(models, graphs, modes, schedule, guide=model)
         for own, each, run in zip(stretches, models, runs, strict=True):
             own.append(_real_edges(each, run, explorer.seed()))
             curved += each.curves
@@ -44,7 +44,7 @@ def sample(start: Start) -> tuple[Draws, float]:
     return joined([each for own in stretches for each in own], chains), curved / (chains * turns)
 
 
-def _redrawn(start: Start, model: Model, graph: Graph) -> Model:
+def _redrawn(start: Start, switches: choices.Switches, model: Model, graph: Graph) -> Model:
     random = start.explorer.random
     pick = choices.drawing(random)
     if start.model.cells.wild.any():
@@ -58,7 +58,7 @@ def _redrawn(start: Start, model: Model, graph: Graph) -> Model:
     same = (model.samples, model.cascade) == (start.model.samples, start.model.cascade)
     return choices.pick_switches(
         start.model if same else model,
-        start.switches,
+        switches,
         lambda each: float(each.family_scores(graph).sum()),
         pick,
     )
