@@ -188,6 +188,13 @@ def parents_of(adjacency: np.ndarray) -> Graph:
     return [np.flatnonzero(column).tolist() for column in adjacency.T]
 
 
+def adjacency_of(graph: Graph) -> np.ndarray:
+    adjacency = np.zeros((len(graph), len(graph)), bool)
+    for child, parents in enumerate(graph):
+        adjacency[parents, child] = True
+    return adjacency
+
+
 def children_of(graph: Graph) -> Graph:
     children: Graph = [[] for _ in graph]
     for child, parents in enumerate(graph):

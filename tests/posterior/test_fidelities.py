@@ -108,3 +108,30 @@ def test_a_few_very_noisy_experiments_never_wreck_a_precise_fit(seed):
     before = expected_shd(mfcd.fit(real).edge_probabilities().to_numpy(), model.adjacency)
     after = expected_shd(fit(real, cheap, 0.04).edge_probabilities().to_numpy(), model.adjacency)
     assert after < before + 1.5
+
+
+def test_far_knockouts_stay_trusted_when_they_wake_edges_that_observations_lack(random):
+    def rows(count, **settings):
+        shared, columns, cause = random.standard_normal((2, count)), {}, 1.0
+        for number, name in enumerate("ABCDEF"):
+            own = cause**4 / (0.01 + cause**4) + 0.02 * random.standard_normal(count)
+            own += 0.02 * shared[number % 2]
+            columns[name] = cause = np.full(count, settings[name]) if name in settings else own
+        return pd.DataFrame(columns).assign(intervention=";".join(settings))
+
+    knockouts = pd.concat(rows(2, **{name: 0.0}) for name in "ABCDE")
+    assert fit(rows(1000), knockouts).trusted.all()
+
+
+@pytest.mark.parametrize("observed, near", [(300, 10), (30_000, 0)])
+def test_far_experiments_do_not_excuse_a_reversed_simulator(
+    linear, colliders, random, observed, near
+):
+    simulator = linear({}, 6)
+    simulator.weights = colliders.weights.T
+    far = pd.concat(simulator.rows(4, random, **{name: 40.0}) for name in simulator.names)
+    with pytest.warns(mfcd.core.errors.MfcdWarning, match="'cheap' follows another graph"):
+        posterior = fit(
+            colliders.rows(observed, random), pd.concat([far, experiments(simulator, near, random)])
+        )
+    assert error(posterior, colliders) < 1

@@ -26,8 +26,8 @@ def sample(start: Start) -> tuple[Draws, float]:
     whole = explorer.schedule(model)
     schedule = Schedule(whole.warmup, -(-whole.draws // turns), whole.spacing)
 
-    # Trust is drawn once for each chain, from evenly spread points.
-    points = (np.arange(chains) + explorer.random.random()) / chains
+    # The share of chains that use a level's rows is the nearest to its trust.
+    points = (np.arange(chains) + 0.5) / chains
     models = [model.on_rows(start.rows_trusted(point)) for point in points]
     graphs = [mode.graph for mode in modes]
     stretches: list[list[Stretch]] = [[] for _ in range(chains)]
