@@ -94,6 +94,13 @@ class Posterior(ABC):
         counts = np.bincount(self._edges[:, 1] * d + self._edges[:, 2], minlength=d * d)
         return pd.DataFrame(counts.reshape(d, d) / self._draws, self.variables, self.variables)
 
+    def confounding(self) -> pd.DataFrame:
+        """The probability that the row's and the column's variable share a hidden cause."""
+        return pd.DataFrame(self._confounded(), self.variables, self.variables)
+
+    def _confounded(self) -> np.ndarray:
+        return np.zeros((len(self.variables), len(self.variables)))
+
     def sample_graphs(self, count: int, seed: int = 0) -> np.ndarray:
         """A bool array (count, d, d) of acyclic graphs."""
         draws, back = np.unique(self._choose(count, seed), return_inverse=True)

@@ -33,7 +33,8 @@ from mfcd.study.ledger import (
     tell_record,
 )
 from mfcd.study.results import load_results, read_results
-from mfcd.study.store import KINDS_FORMAT, PLAIN_FORMAT, Record, Store, refuse_existing
+from mfcd.study.settings import stored_settings
+from mfcd.study.store import Record, Store, refuse_existing
 from mfcd.study.uncertainty import SETTLED, is_settled, uncertainty
 from mfcd.tables import Layout, Table, read_table
 from mfcd.tables.categories import Labels
@@ -88,12 +89,7 @@ class Study:
         # Fit first, so that data or options that cannot be fitted leave no file behind.
         for remark in self._laboratory.remarks(self._fits.fit(self._ledger).data):
             warnings.warn(remark, MfcdWarning, stacklevel=2)
-        stored = self._options.model_dump(mode="json")
-        plain = not stored["kinds"]
-        if plain:
-            del stored["kinds"]
-        settings = {"variables": layout.variables, "unused": layout.unused, "options": stored}
-        version = PLAIN_FORMAT if plain else KINDS_FORMAT
+        settings, version = stored_settings(layout)
         self._store = Store.create(path, _KIND, settings, records, version)
         with suppress(OSError):  # the study exists now, with or without its cache
             self._fits.keep(self._ledger, self._store, planned=True)
