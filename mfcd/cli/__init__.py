@@ -20,6 +20,7 @@ from mfcd.core.errors import InputError, MfcdWarning
 COMMANDS = [
     "demo",
     "fit",
+    "effects",
     "init",
     "ask",
     "tell",

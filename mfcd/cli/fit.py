@@ -21,18 +21,20 @@ def fit(
     as_format: given.AsFormat = given.Format.table,
 ) -> None:
     """Infer the causal graph from a table of measurements."""
-    import mfcd
-    from mfcd.options import FitOptions
-
     with working("Fitting"):
-        # One configuration file serves `fit` and `init`.
-        posterior = mfcd.fit(
-            data, **{k: v for k, v in options.items() if k in FitOptions.model_fields}
-        )
+        posterior = fit_table(data, options)
     if as_format == given.Format.csv:
         _print_csv(posterior)
     else:
         _show_graph(posterior)
+
+
+def fit_table(data: Path, options: dict[str, Any]) -> "Posterior":
+    import mfcd
+    from mfcd.options import FitOptions
+
+    # One configuration file serves `fit` and `init`.
+    return mfcd.fit(data, **{k: v for k, v in options.items() if k in FitOptions.model_fields})
 
 
 def describe_data(posterior: "Posterior") -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Literal
 
@@ -17,6 +18,8 @@ from mfcd.core.errors import InputError, position
 from mfcd.core.fidelity import declared_noise
 from mfcd.core.graphs import reached, without_cycle
 from mfcd.core.scaling import Scaling
+from mfcd.model.columns import is_constant, typical_cells
+from mfcd.posterior.effects import effect_table, usual_comparison
 
 if TYPE_CHECKING:
     from mfcd.kernels import Particles
@@ -138,10 +141,48 @@ class Posterior(ABC):
     def ancestor_probability(self, cause: str, effect: str) -> float:
         """The probability that a directed path leads from `cause` to `effect`."""
         start, end = (position("variable", name, self.variables) for name in (cause, effect))
+        return float(self._descendants(start)[end])
+
+    def _descendants(self, cause: int) -> np.ndarray:
+        """(d,) the probability of a directed path from `cause` to each variable."""
         draw, source, target = self._edges.T
         d = len(self.variables)
-        starts = np.tile(np.arange(d) == start, (self._draws, 1))
-        return float(reached(draw * d + source, draw * d + target, starts)[:, end].mean())
+        starts = np.tile(np.arange(d) == cause, (self._draws, 1))
+        return np.asarray(reached(draw * d + source, draw * d + target, starts).mean(axis=0))
+
+    def effects(
+        self,
+        cause: str | None = None,
+        effect: str | None = None,
+        level: float = 0.9,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """How far the mean of `effect` moves when `cause` is set to `value` instead of `baseline`.
+
+        There is a row for each comparison, with the `probability` of a directed path, and the
+        `mean` change with its central interval from `lower` to `upper` that has probability
+        `level`. These are averaged over graphs and mechanisms, and are in the effect's units.
+
+        A treatment or category compares each level with its control or first level, and another
+        variable its upper with its lower quartile. An effect that has no mean gets a row for the
+        probability of each of its levels, which the further column `category` names.
+        """
+        return effect_table(self, cause, effect, _check_level(level), seed)
+
+    def _comparisons(self, cause: int) -> tuple[float, list[float]]:
+        """The baseline, and the values that `effects` compares with it, as numbers."""
+        values = self.data.values[self._typical[:, cause], cause]
+        return usual_comparison(values, self.data.domains[cause])
+
+    def _path_probability(self, cause: int, value: float) -> np.ndarray:
+        """(d,) the probability that setting `cause` to `value` can move each variable."""
+        return self._descendants(cause)
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        """(n, d) bool: the cells that show each variable's usual values, or else all it has."""
+        values, cells = self.data.values, typical_cells(self.data)
+        return np.where(is_constant(values, cells), ~np.isnan(values), cells)
 
     def predict(
         self,
@@ -155,8 +196,7 @@ class Posterior(ABC):
         Categories and labels have no mean. Their rows are NaN, and a further column holds the
         `probabilities` of their levels, as a dict.
         """
-        if not isinstance(level, Real) or not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, not {level!r}")
+        _check_level(level)
         values = np.full((1, len(self.variables)), np.nan)
         for name, value in (intervention or {}).items():
             index = position("variable", name, self.variables)
@@ -188,3 +228,9 @@ def _check_count(count: int) -> int:
     if not isinstance(count, Integral) or count < 1:
         raise InputError(f"count must be a positive whole number, not {count!r}")
     return int(count)
+
+
+def _check_level(level: float) -> float:
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, not {level!r}")
+    return float(level)
