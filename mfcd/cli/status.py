@@ -56,13 +56,15 @@ def status(
 
 
 def _show_uncertainty(study: "Study", everything: bool) -> None:
-    from mfcd.study.uncertainty import SETTLED, open_pairs
+    from mfcd.study.uncertainty import SETTLED, is_settled, open_pairs
 
     pairs = open_pairs(study.posterior).drop(columns="entropy")
     if len(pairs):
         cut = not everything and len(pairs) > _SHOWN
         title = f"Still uncertain: {count(len(pairs), 'pair')}" + cut * f" (the first {_SHOWN})"
         show(pairs.head(_SHOWN) if cut else pairs, title, dict.fromkeys(pairs.columns, ".2f"))
+    elif not is_settled(study.posterior):
+        out.print("\nThe model is sure of every pair, but the warnings below put that in doubt.")
     else:
         out.print(
             f"\nEvery pair is settled with a probability of {SETTLED} or more: "

@@ -35,7 +35,7 @@ from mfcd.study.ledger import (
 from mfcd.study.results import load_results, read_results
 from mfcd.study.settings import stored_settings
 from mfcd.study.store import Record, Store, refuse_existing
-from mfcd.study.uncertainty import SETTLED, is_settled, uncertainty
+from mfcd.study.uncertainty import SETTLED, contradicting_warnings, is_settled, uncertainty
 from mfcd.tables import Layout, Table, read_table
 from mfcd.tables.categories import Labels
 
@@ -131,7 +131,7 @@ class Study:
                 self._fits.keep(self._ledger, self._store, planned=True)
                 self._store.append(ask_record(requests))
         settled = self._options.about == "graph" and is_settled(posterior)
-        for remark in _remarks(plan, settled):
+        for remark in _remarks(plan, settled, contradicting_warnings(posterior)):
             warnings.warn(remark, MfcdWarning, stacklevel=2)
         return self._plan_table(requests, plan)
 
@@ -313,8 +313,13 @@ def _withdrawn(entry: Entry, failed: bool) -> Entry:
     return replace(entry, state="failed") if failed else replace(entry, state="cancelled", cost=0.0)
 
 
-def _remarks(plan: design.Plan, settled: bool) -> Iterable[str]:
-    if plan.exhausted:
+def _remarks(plan: design.Plan, settled: bool, doubts: list[str]) -> Iterable[str]:
+    if plan.exhausted and doubts:
+        yield (
+            "the model expects little from further experiments, but these would check it, and "
+            f"there is reason to: {doubts[0]}"
+        )
+    elif plan.exhausted:
         yield (
             "further experiments are no longer worth their cost: "
             "these would only check what the model already believes"

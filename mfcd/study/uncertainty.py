@@ -7,6 +7,13 @@ from scipy.special import entr
 from mfcd.posterior import Posterior
 
 SETTLED = 0.95  # a pair is settled once one of its states is this probable
+# The warnings about things that the graph's probabilities already allow for. Any other is a reason
+# to doubt them.
+_ALLOWED_FOR = (
+    "the rows are repeated",
+    "follows another graph than the real system",
+    "The graph allows for that",
+)
 
 
 def uncertainty(posterior: Posterior) -> float:
@@ -15,7 +22,15 @@ def uncertainty(posterior: Posterior) -> float:
 
 
 def is_settled(posterior: Posterior) -> bool:
-    return bool((_states(posterior)[2].max(axis=1) >= SETTLED).all())
+    """Whether every pair is settled, and no warning puts that in doubt."""
+    sure = (_states(posterior)[2].max(axis=1) >= SETTLED).all()
+    return bool(sure) and not contradicting_warnings(posterior)
+
+
+def contradicting_warnings(posterior: Posterior) -> list[str]:
+    """The fit's warnings under which a sure pair may still be wrong."""
+    notes = posterior.diagnostics.warnings
+    return [note for note in notes if not any(words in note for words in _ALLOWED_FOR)]
 
 
 def open_pairs(posterior: Posterior) -> pd.DataFrame:
