@@ -39,6 +39,8 @@ def fit(
         ignore: columns to leave out, such as notes.
         kinds: {variable: "continuous", "binary", "ordinal", "categorical" or "count"}, or one word
             for all. A list of labels, lowest first, declares an ordinal. Others are inferred.
+        treatments: columns that the experimenter controls, such as drugs or guides. They have no
+            causes. A number is 0 unless applied, and a label rests at its control.
         log: True, or a list of variables, to model logarithms. Results keep the table's units.
         soft: True, or a list of variables, whose interventions leave them their parents.
         controls: more labels that mean no intervention, such as "DMSO".
@@ -59,6 +61,7 @@ def fit(
 def prior_knowledge(layout: Layout) -> Knowledge:
     options = layout.options
     priors = {(cause, effect): chance for cause, effect, chance in options.edge_priors}
-    return Knowledge.build(
+    known = Knowledge.build(
         layout.variables, options.required, options.forbidden, options.tiers, priors
     )
+    return known.without_causes(layout.treatments, layout.variables)

@@ -92,6 +92,7 @@ class FitOptions(_Section):
     ignore: list[Name] = []
     batch: Name | None = None
     kinds: Kind | dict[Name, Kind | list[Name]] = {}  # a list: an ordinal's labels, lowest first
+    treatments: list[Name] = []
     log: bool | list[Name] = False
     soft: bool | list[Name] = False
     controls: list[Name] = []
@@ -129,6 +130,11 @@ class FitOptions(_Section):
             elif not any(isinstance(label, str) for label in kind):
                 raise InputError(f"numbers need no list of their order; declare {name!r} ordinal")
         return dict(given.items())
+
+    @field_validator("treatments", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
 
     @field_validator("columns")
     @classmethod

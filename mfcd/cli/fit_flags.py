@@ -36,6 +36,15 @@ def gather(
             "KIND alone is for every variable.",
         ),
     ] = None,
+    treatments: Annotated[
+        Repeated,
+        Option(
+            "--treatments",
+            "--treatment",
+            metavar="A,B,...",
+            help="Columns that the experimenter controls, such as drugs. Can be repeated.",
+        ),
+    ] = None,
     log: Annotated[bool, Option("--log", help="Model the logarithms of the variables.")] = False,
     variables: Annotated[
         Flag, Option(metavar="A,B,...", help="The columns to use as variables, if not all.")
@@ -64,6 +73,7 @@ def gather(
     if kinds:
         options["kinds"] = _kinds(kinds, options.get("kinds"))
     additions: dict[str, list[Any] | None] = {
+        "treatments": [name for each in treatments or () for name in _split(each)],
         "ignore": ignore,
         "controls": control,
         "soft": None if options.get("soft") is True else soft,
@@ -74,7 +84,8 @@ def gather(
     }
     for key, more in additions.items():
         if more:
-            options[key] = [*(options.get(key) or ()), *more]
+            before = options.get(key) or ()
+            options[key] = [*([before] if isinstance(before, str) else before), *more]
     return options
 
 

@@ -1,6 +1,6 @@
 """Measurements as the models see them, once a table has been read and checked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,23 @@ class Dataset:
     batch: np.ndarray  # (n,) int, from 0; all 0 without batch labels
     log: np.ndarray  # (d,) bool; model the logarithm of this (positive) variable
     domains: tuple[Domain, ...]
+    # (d,) bool; none by default. A treatment is never NaN, is 0 at rest, and is `hard` elsewhere.
+    treatments: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+
+    def __post_init__(self) -> None:
+        if not len(self.treatments):
+            object.__setattr__(self, "treatments", np.zeros(len(self.variables), bool))
+
+    @property
+    def rest(self) -> np.ndarray:
+        """(d,) each treatment's value unless it is set: 0, or its first label. NaN for others."""
+        first = [each.levels[0] if each.labels else 0.0 for each in self.domains]
+        return np.where(self.treatments, first, np.nan)
+
+    @property
+    def disturbed(self) -> np.ndarray:
+        """(n,) bool: the rows with an intervention or a treatment."""
+        return np.where(self.treatments, self.values != 0, self.hard | self.soft).any(axis=1)
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The samples that `rows` (indices or a mask) selects."""

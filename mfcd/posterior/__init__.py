@@ -1,5 +1,6 @@
 """Posteriors over causal graphs. Internal: users reach them through `mfcd.fit` and `Study`."""
 
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -22,12 +23,26 @@ def infer(
     **options: object,
 ) -> Posterior:
     """Fit a posterior. `warm` is the state of an earlier fit to the same variables."""
-    return _module(method).infer(data, knowledge, seed, warm, **options)
+    module = _module(method)
+    if not data.treatments.any():
+        return module.infer(data, knowledge, seed, warm, **options)
+    from mfcd.posterior.treated import has_columns, treated
+
+    def fit(inner: Dataset, known: Knowledge) -> Posterior:
+        start = warm if warm and has_columns(warm, inner) else None
+        return module.infer(inner, known, seed, start, **options)
+
+    return treated(data, knowledge, fit, warn=True)
 
 
 def restore(data: Dataset, knowledge: Knowledge, method: str, state: State) -> Posterior:
     """The posterior whose `state()` was `state`, given the data that it was fitted to."""
-    return _module(method).restore(data, knowledge, state)
+    rebuild = partial(_module(method).restore, state=state)
+    if not data.treatments.any():
+        return rebuild(data, knowledge)
+    from mfcd.posterior.treated import treated
+
+    return treated(data, knowledge, rebuild, warn=False)
 
 
 def readable(method: str, state: State) -> bool:

@@ -53,6 +53,21 @@ class Knowledge:
             )
         return Knowledge(must, never | np.eye(d, dtype=bool), probability)
 
+    def without_causes(self, treatments: np.ndarray, variables: Sequence[str]) -> "Knowledge":
+        """The same, with no edge into the variables of a mask."""
+        stated = self.required | ~np.isnan(self.probability)
+        for i, j in np.argwhere(stated & treatments):
+            raise InputError(
+                f"{variables[j]!r} is a treatment, which has no causes, so there can be no edge "
+                f"{variables[i]} → {variables[j]}"
+            )
+        return Knowledge(self.required, self.forbidden | treatments, self.probability)
+
+    def take(self, variables: np.ndarray) -> "Knowledge":
+        """What is known of the variables at these positions."""
+        pairs = np.ix_(variables, variables)
+        return Knowledge(self.required[pairs], self.forbidden[pairs], self.probability[pairs])
+
 
 def _locate(edge: Edge, option: str, variables: Sequence[str]) -> tuple[int, int]:
     if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:

@@ -14,6 +14,7 @@ from mfcd.tables.categories import Labels
 from mfcd.tables.cells import MISSING, fold, place
 from mfcd.tables.columns import find_label
 from mfcd.tables.labels import Names
+from mfcd.tables.treatments import with_one_control
 
 _STATUS: dict[str, State] = {
     **dict.fromkeys([*MISSING, "pending", "done", "ok"], "done"),
@@ -69,18 +70,20 @@ def read_results(
         levels[rows & (levels < 0)] = request.level
 
     present = np.isin(layout.variables, frame.columns)
-    frame = layout.place_values(frame, hard, soft)
+    frame = with_one_control(layout.place_values(frame, hard, soft), layout.labels, layout.options)
     layout = layout.with_labels_of(frame[ran])
     values = layout.values(frame, ran)
     no_value = np.isnan(layout.numbers(frame, "value"))
     for request in requests:
         rows, at = ids == request.id, request.variable
         values[rows & hard[:, at] & no_value & np.isnan(values[:, at]), at] = request.value
-    _check_variables(frame, layout, present, (layout.measured[levels] & ~hard)[ran])
+    _check_treatments(frame, layout, present, ran & (ids == 0))
+    readings = layout.measured[levels] & ~hard & ~layout.treatments
+    _check_variables(frame, layout, present, readings[ran])
     check_other_columns(frame, layout, labelled=intervened is not None or bool(ids.all()))
 
     hard[~ran] = False
-    keep = ~ran | (~np.isnan(values) & ~hard).any(axis=1) | hard.all(axis=1)
+    keep = ~ran | (~np.isnan(values) & ~hard & ~layout.treatments).any(axis=1) | hard.all(axis=1)
     samples = layout.samples(frame[keep], values[keep], (hard[keep], soft[keep]), levels[keep])
     replaced = set(ids[keep & (ids > 0)]) if correct else set()
     staying = [block for id, block in ledger.blocks().items() if id not in replaced]
@@ -126,6 +129,19 @@ def _check_variables(
         raise InputError(
             f"the table has no column {layout.variables[at]!r}{hint}; "
             "if that variable was not measured, add its column and leave it blank"
+        )
+
+
+def _check_treatments(
+    frame: pd.DataFrame, layout: Layout, present: np.ndarray, unplanned: np.ndarray
+) -> None:
+    """A plan says what was applied. Other rows would pass for controls without the column."""
+    for at in np.flatnonzero(layout.treatments & ~present & unplanned.any())[:1]:
+        others = frame.attrs["others"]
+        hint = f" (it has {_some(others)})" if others else ""
+        raise InputError(
+            f"the table has no column {layout.variables[at]!r}{hint}; "
+            "if that treatment was not applied, add its column and leave it blank"
         )
 
 

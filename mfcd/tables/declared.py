@@ -10,6 +10,7 @@ from mfcd.core.kinds import MOST_LEVELS, Kind
 from mfcd.options import FitOptions, Options
 from mfcd.tables.categories import first_labels, implied_kind
 from mfcd.tables.cells import place, text
+from mfcd.tables.treatments import treatment_labels
 
 _ADVICE = {
     "categorical": "merge the rare ones, or leave the column out",
@@ -18,7 +19,9 @@ _ADVICE = {
 
 
 def declared_kind(options: FitOptions, name: str) -> Kind | None:
-    kind = options.kinds if isinstance(options.kinds, str) else options.kinds.get(name)
+    if isinstance(options.kinds, str):  # one word for all that is measured
+        return None if name in options.treatments else options.kinds
+    kind = options.kinds.get(name)
     return "ordinal" if isinstance(kind, list) else kind
 
 
@@ -37,6 +40,10 @@ def find_labels(
     implied, labels = {}, {}
     for name in variables:
         kind: str | None = declared_kind(options, name)
+        if name in options.treatments:
+            if (found := treatment_labels(frame[name], kind, options)) is not None:
+                labels[name] = found
+            continue
         if kind is None and (kind := implied_kind(frame[name])):
             implied[name] = kind
         if isinstance(order := listed.get(name), list):

@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from mfcd.core.errors import InputError
+from mfcd.core.errors import InputError, position
 from mfcd.core.kinds import MOST_LEVELS
 from mfcd.options import FitOptions
 from mfcd.tables.cautions import warn_of_repeated_rows, warn_of_reversed_fidelities
@@ -16,11 +16,13 @@ from mfcd.tables.layout import Layout
 from mfcd.tables.limits import check_shape
 from mfcd.tables.numerals import to_numbers
 from mfcd.tables.samples import Samples
+from mfcd.tables.treatments import with_one_control
 
 _TEXT_ADVICE = (
     ". If it labels batches, name it with --batch; if it says what was set, call it "
-    "'intervention'; if it is a variable, declare it with --kinds NAME=categorical; else leave it "
-    "out with --ignore (in Python: batch=, kinds=, ignore=)"
+    "'intervention'; if it names drugs or guides, use --treatments; if it is a variable, declare "
+    "it with --kinds NAME=categorical; else leave it out with --ignore (in Python: batch=, "
+    "treatments=, kinds=, ignore=)"
 )
 
 
@@ -29,21 +31,33 @@ def read_table(
 ) -> tuple[Layout, Samples]:
     """The layout's options are the given ones, with what the table itself has settled."""
     wanted = options.variables and list(map(text, options.variables))
-    columns = label_columns(options, wanted or ())
+    treatments = options.treatments
+    wanted = wanted and [*wanted, *(name for name in treatments if name not in wanted)]
+    columns = label_columns(options, wanted or treatments)
     frame = read_frame(
-        table, wanted, columns.values(), lambda name: declared_kind(options, name) in MOST_LEVELS
+        table,
+        wanted,
+        [*columns.values(), *treatments],  # of an AnnData, they are annotations
+        lambda name: name in treatments or declared_kind(options, name) in MOST_LEVELS,
     )
+    for name in treatments:
+        position("column in treatments:", name, frame.attrs["header"])
+        if name in options.ignore:
+            raise InputError(f"{name!r} is listed under both `treatments` and `ignore`")
     variables = find_variables(frame, columns, wanted, options.ignore)
     check_shape(len(frame), len(variables))
     if not len(frame):
         raise InputError("the table has no rows of measurements")
     options, labels = find_labels(frame, variables, options)
+    frame = with_one_control(frame, labels, options)
     values = to_numbers(frame[variables], _TEXT_ADVICE, skip=labels)
-    named = () if isinstance(options.kinds, str) else options.kinds
+    named = [*treatments, *(() if isinstance(options.kinds, str) else options.kinds)]
     if wanted is None and not any(name in named for name in variables[:1]):
         variables, values = without_counter(variables, values)
     if len(variables) < 2:
         raise InputError(f"a graph needs at least 2 variables, and the table has {variables}")
+    if set(variables) <= set(treatments):
+        raise InputError("every variable is a treatment, so the table has nothing to act on")
 
     unused = sorted(set(frame.attrs["header"]) - set(variables))
     layout = Layout(variables, options, unused, labels)
@@ -51,7 +65,7 @@ def read_table(
         logged = list(compress(variables, layout.log & ~switches))
         layout = Layout(variables, options.model_copy(update={"log": logged}), unused, labels)
     targets, levels = layout.targets(frame, intervened), layout.levels(frame)
-    frame = layout.place_values(frame, *targets)
+    frame = with_one_control(layout.place_values(frame, *targets), labels, options)
     layout = layout.with_labels_of(frame)
     layout.enter_codes(frame, values)
     samples = layout.samples(frame, values, targets, levels)

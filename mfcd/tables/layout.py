@@ -21,6 +21,7 @@ from mfcd.tables.declared import check_cells, declared_kinds
 from mfcd.tables.labels import Names, parse_targets, write_targets
 from mfcd.tables.numerals import to_numbers
 from mfcd.tables.samples import Samples
+from mfcd.tables.treatments import check_level_count, offered_labels
 
 
 class Layout:
@@ -40,9 +41,13 @@ class Layout:
         self.columns = label_columns(options, variables)
         self.kinds = declared_kinds(options, variables)  # None where it is to be inferred
         self.labels: Labels = labels or {}
+        self.treatments = self._mask("treatments", options.treatments)
         self.log = self._logged()
-        self.always_soft = self._mask("soft", options.soft)
+        self.always_soft = self._mask("soft", options.soft) & ~self.treatments
         self.measured = ~np.isinf([declared_noise(each, variables) for each in self.fidelities])
+        self.measured |= self.treatments
+        for level in np.flatnonzero((self.measured == self.treatments).all(axis=1)):
+            raise InputError(f"fidelity {self.fidelities[level].name!r} measures only treatments")
 
     def label(self, frame: pd.DataFrame, role: str) -> pd.Series:
         """The frame's label column for this role; blank if it has none."""
@@ -122,6 +127,7 @@ class Layout:
         hard, soft = masks[:, codes]
         if intervened is not None:
             hard |= _check_mask(intervened, self.variables, hard.shape)
+        hard, soft = hard | soft & self.treatments, soft & ~self.treatments
         return hard & ~self.always_soft, soft & ~hard | hard & self.always_soft
 
     def levels(self, frame: pd.DataFrame) -> np.ndarray:
@@ -160,6 +166,9 @@ class Layout:
                 f"{place(frame, row)}: {self.variables[at]!r} was set, "
                 "but its column does not say to which value"
             )
+        if self.treatments.any():
+            values = np.where(self.treatments & np.isnan(values), 0.0, values)
+            hard = hard | self.treatments & (values != 0)
         unread = ~self.measured[levels] & ~hard & ~np.isnan(values)
         if unread.any():
             row, at = np.argwhere(unread)[0]
@@ -184,7 +193,9 @@ class Layout:
     ) -> None:
         """Refuse the frame's samples if the declared kinds cannot hold them and `earlier` ones."""
         for at, kind in enumerate(self.kinds):
-            if kind is not None:
+            if self.treatments[at] and (labels := self.labels.get(self.variables[at])):
+                check_level_count(self.variables[at], len(labels))
+            elif kind is not None:
                 column = pd.Series(samples.values[:, at], frame.index, name=self.variables[at])
                 before = np.concatenate([[], *(each.values[:, at] for each in earlier)])
                 check_cells(column, kind, before, partial(self.shown, at))
@@ -192,6 +203,8 @@ class Layout:
     def domain(self, samples: Samples, at: int) -> Domain:
         """The kind of one variable, and the values that it takes in these samples."""
         column, kind = samples.values[:, at], self.kinds[at]
+        if self.treatments[at]:
+            return self._treatment_domain(column, at)
         measured = ~np.isnan(column)
         if kind is None:
             return infer_domain(column[measured & ~samples.hard[:, at]])
@@ -200,13 +213,36 @@ class Layout:
         shown = tuple(labels[int(level)] for level in levels) if labels else ()
         return Domain(kind, levels, shown, declared=True)
 
+    def _treatment_domain(self, column: np.ndarray, at: int) -> Domain:
+        """A label that a study offers counts before it has been tried, unless it is the control."""
+        name, kind = self.variables[at], self.kinds[at]
+        if labels := self.labels.get(name):
+            offered = offered_labels(self.options, name)
+            untried = [code for code, label in enumerate(labels) if code and label in offered]
+            levels = tuple(np.union1d(column, untried).tolist())
+            shown = tuple(labels[int(level)] for level in levels)
+            return Domain(kind or "categorical", levels, shown, declared=True)
+        if kind is None:
+            return infer_domain(np.append(column, 0.0))
+        levels = tuple(np.union1d(column, 0.0).tolist()) if kind in MOST_LEVELS else ()
+        return Domain(kind, levels, declared=True)
+
     def dataset(self, samples: Samples) -> Dataset:
         codes, names = pd.factorize(samples.batch)
         batch = pd.factorize(np.array(list(map(fold, names)), object))[0][codes]
         values, hard, soft, level = samples.values, samples.hard, samples.soft, samples.level
         domains = tuple(self.domain(samples, at) for at in range(len(self.variables)))
         return Dataset(
-            self.variables, self.fidelities, values, hard, soft, level, batch, self.log, domains
+            self.variables,
+            self.fidelities,
+            values,
+            hard,
+            soft,
+            level,
+            batch,
+            self.log,
+            domains,
+            self.treatments,
         )
 
     def describe_targets(self, samples: Samples) -> np.ndarray:
@@ -241,7 +277,12 @@ class Layout:
         mask = self._mask("log", self.options.log)
         for at, kind in enumerate(self.kinds):
             if self.options.log is True:
-                mask[at] = kind in (None, "continuous")
+                mask[at] = kind in (None, "continuous") and not self.treatments[at]
+            elif mask[at] and self.treatments[at]:
+                raise InputError(
+                    f"log: {self.variables[at]!r} is a treatment, which is 0 unless applied, "
+                    "so it has no logarithm"
+                )
             elif mask[at] and kind in MOST_LEVELS:
                 raise InputError(f"log: {self.variables[at]!r} is {kind}, so it has no logarithm")
         return mask
