@@ -1,6 +1,7 @@
 """Choosing experiments. Internal: users reach it through `Study.ask`."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 from mfcd.core.errors import InputError, position
@@ -9,7 +10,9 @@ from mfcd.design.custom import Strategy, follow
 from mfcd.design.greedy import information_per_cost
 from mfcd.design.problem import Problem
 from mfcd.design.space import Basket, Experiment, Pick, Plan, Space
+from mfcd.design.treatments import ByLabel, first_trials
 from mfcd.posterior.base import About, Posterior
+from mfcd.posterior.treated import LabelledPosterior
 
 __all__ = ["STRATEGIES", "Experiment", "Pick", "Plan", "Space", "Strategy", "check", "plan"]
 
@@ -54,10 +57,29 @@ def plan(
     With an infinite budget and no `n`, there are at most as many as variables that can be set.
     """
     check(strategy, about)
-    basket = Basket(space, budget, n)
+    problem = Problem(posterior, space, tuple(pending), about, seed, backend)
+    if isinstance(posterior, LabelledPosterior) and isinstance(strategy, str):
+        return _plan_by_label(ByLabel(posterior), problem, budget, n, strategy)
+    return _plan(problem, Basket(space, budget, n), strategy)
+
+
+def _plan_by_label(
+    labels: ByLabel, problem: Problem, budget: float, n: int | None, strategy: str
+) -> Plan:
+    space, pending = labels.space(problem.space), labels.experiments(problem.pending)
+    trials, first = Basket(space, budget, n), []
+    if strategy == "information-per-cost":
+        first = first_trials(labels.posterior, trials, pending)
+    pending += trials.experiments
+    problem = replace(problem, posterior=labels.posterior, space=space, pending=tuple(pending))
+    rest = _plan(problem, trials.remainder(), strategy)
+    picks = tuple(map(labels.pick, [*first, *rest.picks]))
+    return replace(rest, picks=picks, exhausted=rest.exhausted and not first)
+
+
+def _plan(problem: Problem, basket: Basket, strategy: str | Strategy) -> Plan:
     if not basket.affordable().any():
         return Plan(())
-    problem = Problem(posterior, space, tuple(pending), about, seed, backend)
     fill = _BY_NAME[strategy] if isinstance(strategy, str) else partial(follow, strategy)
     fill(problem, basket)
 

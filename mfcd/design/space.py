@@ -120,5 +120,12 @@ class Basket:
         self.information.append(float(information))
         return self.experiments[-1]
 
+    def remainder(self) -> "Basket":
+        """An empty basket with the room and the money that this one has left."""
+        taken = len(self.experiments)
+        rest = Basket(self.space, self.budget - math.fsum(self.costs), self.n and self.n - taken)
+        rest._room = self._room - taken
+        return rest
+
     def clear(self) -> None:
         self.experiments, self.costs, self.information = [], [], []

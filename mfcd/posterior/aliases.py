@@ -16,7 +16,8 @@ MOST_NAMED = 6
 class Aliases:
     """Which of a data set's columns enter the model. Its treatments are all numeric."""
 
-    constant: list[int]
+    unused: list[int]
+    constant: list[int]  # at another dose than 0
     together: dict[int, dict[int, float]]  # a column that enters: {a multiple of it: the factor}
     determined: dict[int, list[int]]  # a column: those of which it is another linear function
 
@@ -24,7 +25,8 @@ class Aliases:
     def of(data: Dataset) -> "Aliases":
         treatments = np.flatnonzero(data.treatments)
         varies = np.ptp(data.values[:, treatments], axis=0) > 0
-        found = Aliases(treatments[~varies].tolist(), {}, {})
+        used = data.values[:, treatments].any(axis=0)
+        found = Aliases(treatments[~used].tolist(), treatments[used & ~varies].tolist(), {}, {})
         treatments = treatments[varies]
         doses = data.values[:, treatments]
         centred = (doses - doses.mean(axis=0)) / doses.std(axis=0)
@@ -41,19 +43,18 @@ class Aliases:
     @property
     def left_out(self) -> list[int]:
         multiples = (column for group in self.together.values() for column in group)
-        return [*self.constant, *multiples, *self.determined]
+        return [*self.unused, *self.constant, *multiples, *self.determined]
 
     def remarks(self, data: Dataset) -> Iterator[str]:
         def listed(columns: Iterable[int]) -> str:
             return _listed([data.variables[v] for v in columns])
 
-        unused = [v for v in self.constant if not data.values[0, v]]
-        if unused:
+        if unused := self.unused:
             yield (
                 f"{_subject(listed(unused), len(unused))} never applied. Nothing can be learned "
                 "of a treatment that never varies, so it gets no edges"
             )
-        if given := [v for v in self.constant if v not in unused]:
+        if given := self.constant:
             yield (
                 f"{_subject(listed(given), len(given))} the same in every row. Nothing can be "
                 "learned of a treatment that never varies, so it gets no edges, and all results "
@@ -76,9 +77,9 @@ class Aliases:
                 f"treatment {listed([v])} has no control: it is never 0. Its doses can be compared "
                 "with each other, but what happens without it is an extrapolation"
             )
-        example = np.unique(data.batch, return_index=True, return_inverse=True)
+        _, firsts, batch = np.unique(data.batch, return_index=True, return_inverse=True)
         doses = data.values[:, modelled]
-        if len(by_batch := modelled[(doses == doses[example[1][example[2]]]).all(axis=0)]):
+        if len(by_batch := modelled[(doses == doses[firsts[batch]]).all(axis=0)]):
             yield (
                 f"{_subject(listed(by_batch), len(by_batch))} constant within each batch, so an "
                 "effect cannot be told apart from a batch's offset; put controls in every batch"

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,9 +17,8 @@ import numpy as np
 import pandas as pd
 
 from mfcd.core.dataset import Dataset
-from mfcd.core.errors import MfcdWarning
-from mfcd.core.kinds import Domain
-from mfcd.core.scaling import Scaling
+from mfcd.core.errors import MfcdWarning, position
+from mfcd.core.kinds import MOST_INFERRED_LEVELS, Domain
 from mfcd.posterior.aliases import Aliases, missing_controls
 from mfcd.posterior.base import About, Posterior, Simulator, State
 from mfcd.posterior.indicators import Indicators
@@ -175,6 +174,43 @@ class LabelledPosterior(_Wrapper):
     def state(self) -> State:
         return self.inner.state()
 
+    def predict(
+        self,
+        intervention: Mapping[str, float | str] | None = None,
+        level: float = 0.9,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """As for any posterior. A treatment that is not named is at rest."""
+        table = super().predict(intervention, level, seed)
+        for name, value in (intervention or {}).items():
+            v = position("variable", name, self.variables)
+            number, tried = self.data.domains[v].encode(name, value), self.data.values[:, v]
+            compared = self.data.domains[v].labels or not np.ptp(tried)
+            if self.data.treatments[v] and compared and number not in tried:
+                message = f"{name!r} was never {value!r}, so this prediction leaves out its effects"
+                warnings.warn(message, MfcdWarning, stacklevel=2)
+        return table
+
+    def _comparisons(self, cause: int) -> tuple[float, list[float]]:
+        """Each label or dose that was tried, or the middle one of many doses, against rest."""
+        if not self.data.treatments[cause]:
+            return super()._comparisons(cause)
+        doses = self.data.values[:, cause]
+        baseline = float(doses[np.abs(doses).argmin()])
+        applied = doses[doses != baseline]
+        values = np.unique(applied)
+        if len(values) > MOST_INFERRED_LEVELS and not self.data.domains[cause].labels:
+            sides = (applied[applied < 0], applied[applied > 0])
+            values = np.array([np.sort(side)[len(side) // 2] for side in sides if len(side)])
+        return baseline, values.tolist()
+
+    def _path_probability(self, cause: int, value: float) -> np.ndarray:
+        own = (self._owner == cause) & (self.indicators.plain | (self.indicators.level == value))
+        probability = np.zeros(len(self.variables))
+        for column in np.flatnonzero(own).tolist():
+            np.maximum.at(probability, self._owner, self.inner._descendants(column))
+        return probability
+
     def planning_particles(
         self, count: int, about: About, seed: int, all_levels: bool
     ) -> Particles:
@@ -185,11 +221,11 @@ class LabelledPosterior(_Wrapper):
         labelled = np.setdiff1d(np.arange(d), place).tolist()
         fixed = {v: Fixed(self.data.rest[v]) for v in labelled}
         for c in labels:
-            off, on = self.inner.scaling.to_model(np.array([0.0, 1.0]), c)
+            off, on = self.inner.scaling.to_model(np.array([0.0, 1.0]), np.array(c))
             peak = _peak(self.indicators.level[c], on - off)
             fixed[int(place[c])] = Fixed(off, int(self._owner[c]), peak)
         particles = self.inner.planning_particles(count, about, seed, all_levels)
-        scaling: Scaling = joined(self.scaling, rows_of(self.inner.scaling, labels))
+        scaling = joined(self.scaling, rows_of(self.inner.scaling, labels))
         return rewired(particles, place, fixed, scaling) if fixed else particles
 
     def simulator(self, count: int, seed: int = 0) -> Simulator:

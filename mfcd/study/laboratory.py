@@ -34,6 +34,9 @@ class Laboratory:
         for at in sorted(listed):
             self._check(at, at in fixed, first)
         allowed = set(range(len(layout.variables))) if options.bounds is None else listed
+        if treatments := set(np.flatnonzero(layout.treatments).tolist()) - fixed:
+            ever_set = np.flatnonzero((first.hard | first.soft).any(axis=0)).tolist()
+            allowed = treatments.union(listed, ever_set if options.bounds is None else ())
         self._settable = sorted(allowed - fixed)
         if not self._settable:
             raise InputError("`bounds` and `fixed` leave no variable that can be set")
@@ -41,7 +44,8 @@ class Laboratory:
     def space(self, observed: Samples, data: Dataset) -> Space:
         """The experiments on offer: the values that each variable's kind in `data` allows.
 
-        Without bounds or doses, those are all its levels, or else lie in the range `observed`.
+        Without bounds or doses, those are all its levels, or else lie in the range `observed`. A
+        treatment's lie between the doses that were applied.
         """
         low, high = np.fmin.reduce(observed.values), np.fmax.reduce(observed.values)
         variables: list[int] = []
@@ -50,6 +54,12 @@ class Laboratory:
             domain = _settable_domain(data, at)
             if given := self._doses.get(at, self._bounds.get(at)):
                 low[at], high[at] = min(given), max(given)
+            elif data.treatments[at]:
+                applied = _applied(data, at)
+                if not len(applied):
+                    continue
+                given = applied[0], applied[-1]
+                low[at], high[at] = given
             elif domain.kind in MOST_LEVELS:
                 low[at] = np.fmin.reduce([low[at], *domain.choices])
                 high[at] = np.fmax.reduce([high[at], *domain.choices])
@@ -83,6 +93,13 @@ class Laboratory:
             remark = _settable_domain(data, at).narrowing(data.variables[at], low, high)
             if remark and at not in self._doses:
                 yield remark
+        for at in self._settable:
+            given = at in self._doses or at in self._bounds
+            if data.treatments[at] and not given and not len(_applied(data, at)):
+                yield (
+                    f"treatment {data.variables[at]!r} will not be suggested, as nothing says what "
+                    "it can be set to; list that under `doses`"
+                )
 
     def price(self, samples: Samples) -> float:
         """What these rows cost: one experiment per distinct set of targets and fidelity.
@@ -141,10 +158,16 @@ class Laboratory:
         return position(f"variable in {option}:", name, self._layout.variables)
 
 
+def _applied(data: Dataset, at: int) -> np.ndarray:
+    """A treatment's doses or labels so far, ascending, without rest."""
+    values = np.unique(data.values[:, at])
+    return values[values != 0]
+
+
 def _settable_domain(data: Dataset, at: int) -> Domain:
     """The variable's kind, also where it shows only in the real system or in the cells set."""
     domain, column = data.domains[at], data.values[:, at]
-    if domain.declared or domain.kind != "continuous":
+    if domain.declared or domain.kind != "continuous" or data.treatments[at]:
         return domain
     measured = ~np.isnan(column)
     own = measured & ~data.hard[:, at]

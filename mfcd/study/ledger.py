@@ -8,9 +8,10 @@ The records of format 1. Variables and fidelities are positions in the settings'
            An outcome replaces any earlier one of its id, which stays in the log.
     fit    revision, cost, uncertainty: a point of the study's history
 
-Format 2 adds the option `kinds`, labels among the `doses`, and one record:
+Format 2 adds the options `kinds` and `treatments`, labels among the `doses`, and one record:
 
     labels  labels: {variable's name: all its labels so far}. Its values are positions in that list.
+            A treatment's first label is its control.
 """
 
 import math

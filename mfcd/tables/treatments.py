@@ -11,7 +11,7 @@ from mfcd.core.kinds import TRUTH
 from mfcd.options import FitOptions, StudyOptions
 from mfcd.tables.categories import Labels
 from mfcd.tables.cells import MISSING, fold, is_number, place, text, to_text
-from mfcd.tables.labels import CONTROLS
+from mfcd.tables.labels import CONTROLS, Names
 from mfcd.tables.limits import MAX_VARIABLES
 
 CONTROL = "control"  # the label of rest, where the table has no word for it
@@ -35,7 +35,9 @@ def treatment_labels(column: pd.Series, kind: str | None, options: FitOptions) -
     controls += [cell for cell in distinct if fold(cell) == "none"] + options.controls
     if not order and isinstance(column.dtype, pd.CategoricalDtype):
         order = [each for each in map(text, column.cat.categories) if each in applied]
-    labels = dict.fromkeys([*order, *sorted(applied), *offered])
+    labels = dict.fromkeys([*order, *sorted(applied)])
+    known = Names(list(labels))
+    labels |= dict.fromkeys(each for each in offered if known.find(each) is None)
     return [[*controls, CONTROL][0], *(each for each in labels if fold(each) not in words)]
 
 
