@@ -6,6 +6,7 @@ import numpy as np
 
 from mfcd.core.dataset import Dataset
 from mfcd.model.model import Graph, Model
+from mfcd.posterior.assumptions import broken_assumptions
 from mfcd.posterior.collapsed import misfit as signs
 from mfcd.posterior.collapsed.explore import Draws
 from mfcd.posterior.collapsed.fidelities import declared
@@ -76,13 +77,7 @@ def _rows(model: Model, residuals: np.ndarray, strays: np.ndarray) -> Iterator[s
             f"{len(strays)} of {len(data.values)} rows hold outliers, far from what the rest "
             f"foretells: {_listed(list(map(str, strays + 1)))}. Check them for errors"
         )
-    # A table that was sorted by one column has a few such variables too.
-    if signs.serial_variables(model.samples, residuals).mean() > 0.5:
-        yield (
-            "the rows are not independent: each resembles the one before it, as in a time series. "
-            "Chance then looks like an effect, so sure edges may be false. Keep rows that are "
-            "further apart, or name the groups of rows with `batch`"
-        )
+    yield from broken_assumptions(model.samples.data, residuals)
 
 
 def _residuals(model: Model, graph: Graph, residuals: np.ndarray) -> Iterator[str]:

@@ -25,14 +25,6 @@ def normal_residuals(model: Model, graph: Graph) -> np.ndarray:
     return residuals
 
 
-def serial_variables(samples: Samples, residuals: np.ndarray) -> np.ndarray:
-    """(d,) bool: the residuals that follow those of the row before, within one condition."""
-    z = residuals[max(samples.conditions, key=len)]
-    products = z[1:] * z[:-1]
-    tests = products.sum(axis=0) / np.sqrt((products**2).sum(axis=0) + 1e-12)
-    return np.asarray(tests > -ndtri(FALSE_ALARM))
-
-
 def outlying_rows(residuals: np.ndarray) -> np.ndarray:
     """The rows with a residual that their mechanism would not give."""
     cells = max(int(np.count_nonzero(residuals)), 1)

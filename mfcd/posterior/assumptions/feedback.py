@@ -1,0 +1,120 @@
+"""A test for feedback that needs no fitted model.
+
+Without feedback, every set of variables has a last one: setting it leaves the joint distribution
+of the others as it is in the controls, whatever the mechanisms and the hidden causes. So variables
+that move none of the others are taken away in turn, and any that remain hold a loop.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+from scipy.special import logsumexp, ndtri
+
+from mfcd.core.dataset import Dataset
+
+# At most this chance that a last variable seems to move another. A false alarm needs every last
+# variable of a set to do so, and the bounds are loose, so it is far rarer.
+FALSE_ALARM = 0.01
+NAMING = 1e-3  # the same for one pair, in saying where a loop is once there is one
+MOST_ADJUSTED = 30  # variables that are adjusted for each other; the cost is its square
+TILTS = np.geomspace(0.25, 2, 13)  # tried for a tail's bound, as multiples of a Gaussian's best
+
+
+def feedback_loops(data: Dataset, without: Collection[int] = ()) -> list[list[int]]:
+    """Sets of variables whose experiments show that they move each other."""
+    disturbed = data.hard | data.soft
+    targets = np.flatnonzero(disturbed[disturbed.sum(axis=1) == 1].any(axis=0))
+    left = [int(v) for v in targets if v not in without]
+    if len(left) < 2:
+        return []
+    stratum = data.batch * len(data.fidelities) + data.level
+    scores = normal_scores(data.values, stratum)
+    trials = {target: Trial(data, scores, stratum, target) for target in left}
+    while len(left) > 1:
+        moving = [t for t in left if trials[t].moves_any([v for v in left if v != t])]
+        if moving == left:
+            return _loops(left, np.array([trials[t].shifts[left] for t in left]))
+        left = moving
+    return []
+
+
+def normal_scores(values: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+    """Each value's rank in its column and stratum, as a Gaussian. Blanks stay NaN."""
+    groups = pd.DataFrame(values).groupby(stratum)
+    return np.asarray(ndtri((groups.rank() - 0.5) / groups.transform("count")))
+
+
+class Trial:
+    """The rows in which one variable alone was disturbed, and the controls in their strata. Where
+    it has no effect, the doses could be dealt to the rows of a stratum in any other way."""
+
+    def __init__(self, data: Dataset, scores: np.ndarray, stratum: np.ndarray, target: int) -> None:
+        disturbed = data.hard | data.soft
+        count = disturbed.sum(axis=1)
+        treated = disturbed[:, target] & (count == 1)
+        self._rows = (treated | (count == 0)) & np.isin(stratum, stratum[treated])
+        self._scores, self._target = scores, target
+        self._stratum = np.unique(stratum[self._rows], return_inverse=True)[1]
+        # After a soft intervention the target's value is an outcome, and so cannot be the dose.
+        dose = np.where(data.hard[:, target], scores[:, target], treated)[self._rows]
+        self._dose = self._centred(dose[:, None])[:, 0]
+        # (d,): the z-score of the effect on each variable
+        self.shifts = self._tests(self._centred(scores[self._rows]))
+        self.shifts[target] = 0
+
+    def moves_any(self, others: list[int]) -> bool:
+        """Whether one of `others` follows the dose: by itself, or given the rest of them."""
+        beyond = -ndtri(FALSE_ALARM / len(others) / 4)
+        ranked = np.take(others, np.argsort(-self.shifts[others]))
+        alone = self._centred(self._scores[np.ix_(self._rows, ranked[:1])])
+        if self.shifts[ranked[0]] > beyond and self._exact_test(alone[:, 0]) > beyond:
+            return True
+        scores = self._centred(self._scores[np.ix_(self._rows, [self._target, *others])])
+        filled = np.nan_to_num(scores)
+        related = 1 + np.argsort(-np.abs(filled[:, 0] @ filled[:, 1:]))[:MOST_ADJUSTED]
+        filled = filled[:, related]
+        residuals = filled @ np.linalg.inv(filled.T @ filled + np.eye(len(related)))
+        residuals = self._centred(np.where(np.isnan(scores[:, related]), np.nan, residuals))
+        tests = self._tests(residuals)
+        return bool(
+            tests.max() > beyond and self._exact_test(residuals[:, tests.argmax()]) > beyond
+        )
+
+    def _centred(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(x - self._means(x)[self._stratum])
+
+    def _means(self, x: np.ndarray) -> np.ndarray:
+        return pd.DataFrame(x).groupby(self._stratum).mean().to_numpy()
+
+    def _tests(self, x: np.ndarray) -> np.ndarray:
+        """For each centred column, the size of the z-score of its product with the dose."""
+        spread = self._dose**2 @ np.nan_to_num(self._means(x**2)[self._stratum] + 0 * x)
+        return np.asarray(np.abs(self._dose @ np.nan_to_num(x)) / np.sqrt(spread + 1e-300))
+
+    def _exact_test(self, x: np.ndarray) -> float:
+        """The same z-score, from Chernoff's bound exp(−z² / 2) on its tail under resampling.
+        A rare value in a few rows would fool the Gaussian one."""
+        read = ~np.isnan(x)
+        x, dose, stratum = x[read], self._dose[read], self._stratum[read]
+        total = dose @ x
+        tilts = TILTS * total / (dose**2 @ np.full(len(x), np.mean(x**2)))
+        rates = tilts * total
+        for each in np.unique(stratum):
+            pool = x[stratum == each]
+            for value, count in zip(
+                *np.unique(dose[stratum == each], return_counts=True), strict=True
+            ):
+                rates -= count * logsumexp(np.outer(tilts * value, pool), axis=1, b=1 / len(pool))
+        return float(np.sqrt(2 * rates.max(initial=0)))
+
+
+def _loops(variables: list[int], shifts: np.ndarray) -> list[list[int]]:
+    """Those of `variables` that lie on a loop, without the ones that only lead into one. Each is
+    known to move some other, so its largest shift counts, and they then close at least one loop."""
+    np.fill_diagonal(shifts, -1)
+    moves = (shifts > -ndtri(NAMING / 2)) | (shifts == shifts.max(axis=1, keepdims=True))
+    count, component = connected_components(moves, connection="strong")
+    sets = [np.compress(component == each, variables).tolist() for each in range(count)]
+    return sorted(each for each in sets if len(each) > 1)
