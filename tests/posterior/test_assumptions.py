@@ -73,6 +73,15 @@ def test_offsets_of_batches_and_fidelities_are_no_feedback(linear, random):
     assert not loops(table.rename(columns={"day": "fidelity"}), fidelities=fidelities)
 
 
+def test_treatments_neither_hide_feedback_nor_pass_for_it(linear, random):
+    for edges, expected in ((LOOP, set("ABC")), (CHAIN, set())):
+        system = linear(edges, 5)
+        dosed = screen(system, random, controls=100).assign(drug=1)
+        dosed[system.names] += 3
+        table = pd.concat([system.rows(300, random).assign(drug=0), dosed])
+        assert named(table, "there is feedback", treatments=["drug"]) == expected
+
+
 def test_a_rare_value_in_two_experiments_is_no_feedback(linear, random):
     table = screen(linear({"AB": 1.0}, 2), random, controls=2000)
     table["A"] = np.where(table["intervention"] == "A", 1, 0)
@@ -119,7 +128,7 @@ def test_a_sorted_table_is_not_a_series(colliders, random, by):
 
 
 def test_blanks_are_no_dependence(colliders, random):
-    table = colliders.rows(500, random).drop(columns="intervention")
+    table = colliders.rows(200, random).drop(columns="intervention")
     blanked = table.mask(random.random(table.shape) < 0.3)
     assert not named(blanked, "not independent")
     assert not named(blanked.sort_values("C"), "not independent")

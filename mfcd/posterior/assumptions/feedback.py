@@ -24,12 +24,13 @@ TILTS = np.geomspace(0.25, 2, 13)  # tried for a tail's bound, as multiples of a
 
 def feedback_loops(data: Dataset, without: Collection[int] = ()) -> list[list[int]]:
     """Sets of variables whose experiments show that they move each other."""
-    disturbed = data.hard | data.soft
+    disturbed = (data.hard | data.soft) & ~data.treatments
     targets = np.flatnonzero(disturbed[disturbed.sum(axis=1) == 1].any(axis=0))
     left = [int(v) for v in targets if v not in without]
     if len(left) < 2:
         return []
-    stratum = data.batch * len(data.fidelities) + data.level
+    labels = np.column_stack([data.level, data.batch, data.values[:, data.treatments]])
+    stratum = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
     scores = normal_scores(data.values, stratum)
     trials = {target: Trial(data, scores, stratum, target) for target in left}
     while len(left) > 1:
@@ -47,11 +48,12 @@ def normal_scores(values: np.ndarray, stratum: np.ndarray) -> np.ndarray:
 
 
 class Trial:
-    """The rows in which one variable alone was disturbed, and the controls in their strata. Where
-    it has no effect, the doses could be dealt to the rows of a stratum in any other way."""
+    """The rows in which one variable alone was disturbed, and the controls in their strata: those
+    with the same fidelity, batch and treatments. Where the variable has no effect, its doses could
+    as well be dealt to the rows of a stratum in any other way."""
 
     def __init__(self, data: Dataset, scores: np.ndarray, stratum: np.ndarray, target: int) -> None:
-        disturbed = data.hard | data.soft
+        disturbed = (data.hard | data.soft) & ~data.treatments
         count = disturbed.sum(axis=1)
         treated = disturbed[:, target] & (count == 1)
         self._rows = (treated | (count == 0)) & np.isin(stratum, stratum[treated])
@@ -60,6 +62,9 @@ class Trial:
         # After a soft intervention the target's value is an outcome, and so cannot be the dose.
         dose = np.where(data.hard[:, target], scores[:, target], treated)[self._rows]
         self._dose = self._centred(dose[:, None])[:, 0]
+        sizes = np.bincount(self._stratum)[self._stratum]
+        # Centring takes one degree of freedom from each stratum, which the spread must get back.
+        self._widened = self._dose * np.sqrt(sizes / np.maximum(sizes - 1, 1))
         # (d,): the z-score of the effect on each variable
         self.shifts = self._tests(self._centred(scores[self._rows]))
         self.shifts[target] = 0
@@ -69,7 +74,7 @@ class Trial:
         beyond = -ndtri(FALSE_ALARM / len(others) / 4)
         ranked = np.take(others, np.argsort(-self.shifts[others]))
         alone = self._centred(self._scores[np.ix_(self._rows, ranked[:1])])
-        if self.shifts[ranked[0]] > beyond and self._exact_test(alone[:, 0]) > beyond:
+        if self.shifts[ranked[0]] > beyond and self._cautious_test(alone[:, 0]) > beyond:
             return True
         scores = self._centred(self._scores[np.ix_(self._rows, [self._target, *others])])
         filled = np.nan_to_num(scores)
@@ -79,7 +84,7 @@ class Trial:
         residuals = self._centred(np.where(np.isnan(scores[:, related]), np.nan, residuals))
         tests = self._tests(residuals)
         return bool(
-            tests.max() > beyond and self._exact_test(residuals[:, tests.argmax()]) > beyond
+            tests.max() > beyond and self._cautious_test(residuals[:, tests.argmax()]) > beyond
         )
 
     def _centred(self, x: np.ndarray) -> np.ndarray:
@@ -90,15 +95,15 @@ class Trial:
 
     def _tests(self, x: np.ndarray) -> np.ndarray:
         """For each centred column, the size of the z-score of its product with the dose."""
-        spread = self._dose**2 @ np.nan_to_num(self._means(x**2)[self._stratum] + 0 * x)
+        spread = self._widened**2 @ np.nan_to_num(self._means(x**2)[self._stratum] + 0 * x)
         return np.asarray(np.abs(self._dose @ np.nan_to_num(x)) / np.sqrt(spread + 1e-300))
 
-    def _exact_test(self, x: np.ndarray) -> float:
+    def _cautious_test(self, x: np.ndarray) -> float:
         """The same z-score, from Chernoff's bound exp(−z² / 2) on its tail under resampling.
         A rare value in a few rows would fool the Gaussian one."""
         read = ~np.isnan(x)
-        x, dose, stratum = x[read], self._dose[read], self._stratum[read]
-        total = dose @ x
+        x, dose, stratum = x[read], self._widened[read], self._stratum[read]
+        total = self._dose[read] @ x
         tilts = TILTS * total / (dose**2 @ np.full(len(x), np.mean(x**2)))
         rates = tilts * total
         for each in np.unique(stratum):
