@@ -80,6 +80,8 @@ def from_posterior(
 ) -> Beliefs:
     """`table` stands in for the posterior's own observations of the target. `with_results` counts
     the posterior's real experiments, which are single samples, as results."""
+    if table is not None and posterior.data.treatments.any():
+        raise InputError("with treatments, give the observations to `fit` or to the study instead")
     discovery = Discovery(posterior, problem, seed)
     variables, observations = posterior.variables, discovery.observations()
     sets = choose_sets(discovery.diagrams(), problem, observations, kind, max_size)
@@ -100,7 +102,7 @@ def from_posterior(
 
 def study_levers(study: Study, target: str) -> dict[str, Lever]:
     """What the study can set to a value, at the real system's prices."""
-    space, layout = study._space, study._layout
+    space, layout, domains = study._space, study._layout, study.posterior.data.domains
     levers = {
         layout.variables[at]: Lever(
             float(space.low[row]),
@@ -108,7 +110,7 @@ def study_levers(study: Study, target: str) -> dict[str, Lever]:
             None if doses is None else doses.tolist(),
             float(space.cost[row, -1]),
             is_count=row in space.counts,
-            is_categorical=layout.kinds[at] == "categorical",
+            is_categorical=domains[at].kind == "categorical",
         )
         for row, (at, doses) in enumerate(zip(space.variables, space.doses, strict=True))
         if layout.variables[at] != target and not layout.always_soft[at]

@@ -27,6 +27,8 @@ def make_levers(
 
 
 def check_target(data: Dataset, target: str) -> None:
+    if data.treatments[position("variable", target, data.variables)]:
+        raise InputError(f"the target {target!r} is a treatment, which nothing acts on")
     if _domain(data, target).kind == "categorical":
         raise InputError(
             f"the target {target!r} is categorical, so it has no mean to improve; declare it "
