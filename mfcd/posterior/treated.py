@@ -2,7 +2,7 @@
 
 the user's variables     LabelledPosterior   a treatment is one variable, whatever its labels
 a column for each label  DosedPosterior      every treatment is a number, 0 at rest
-the columns that enter   the method's own
+the columns that enter   the method's own    doses are on their scales
 """
 
 from __future__ import annotations
@@ -19,8 +19,11 @@ import pandas as pd
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import MfcdWarning, position
 from mfcd.core.kinds import MOST_INFERRED_LEVELS, Domain
+from mfcd.core.scaling import Scaling
+from mfcd.model.scales import Scale
 from mfcd.posterior.aliases import Aliases, missing_controls
 from mfcd.posterior.base import About, Posterior, Simulator, State
+from mfcd.posterior.doses import dose_scales
 from mfcd.posterior.indicators import Indicators
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.posterior.rewiring import Fixed, joined, rewired, rows_of
@@ -41,8 +44,11 @@ def treated(data: Dataset, knowledge: Knowledge, method: Method, warn: bool) -> 
     for remark in remarks if warn else ():
         warnings.warn(remark, MfcdWarning, stacklevel=4)
     kept = np.setdiff1d(np.arange(len(dosed.variables)), aliases.left_out)
-    inner = method(_always_set(dosed, kept), indicators.knowledge(knowledge).take(kept))
-    by_label = DosedPosterior(dosed, inner, kept, aliases, remarks)
+    entering = _always_set(dosed, kept)
+    scales = dose_scales(entering)
+    entering = replace(entering, values=_on_scales(entering.values, scales))
+    inner = method(entering, indicators.knowledge(knowledge).take(kept))
+    by_label = DosedPosterior(dosed, inner, kept, scales, aliases, remarks)
     return LabelledPosterior(data, by_label, indicators)
 
 
@@ -63,6 +69,24 @@ def _always_set(data: Dataset, kept: np.ndarray) -> Dataset:
         domains=tuple(Domain() if data.treatments[v] else data.domains[v] for v in kept),
         treatments=data.treatments[kept],
     )
+
+
+def _on_scales(values: np.ndarray, scales: dict[int, Scale]) -> np.ndarray:
+    scaled = values.copy()
+    for column, scale in scales.items():
+        scaled[:, column] = scale(values[:, column])
+    return scaled
+
+
+def _after_scales(scaling: Scaling, scales: dict[int, Scale]) -> Scaling:
+    """The maps that take doses through their scales first."""
+    if not scales:
+        return scaling
+    columns, rows = np.array(list(scales)), np.arange(len(scaling.log))
+    knots = np.array([each.knots for each in scales.values()])
+    images = scaling.to_model(np.array([each.images for each in scales.values()]), columns[:, None])
+    rows[columns] = len(rows) + np.arange(len(columns))
+    return rows_of(joined(scaling, Scaling(scaling.log[columns], knots, images)), rows)
 
 
 class _Wrapper(Posterior):
@@ -101,10 +125,11 @@ class DosedPosterior(_Wrapper):
         data: Dataset,
         inner: Posterior,
         kept: np.ndarray,
+        scales: dict[int, Scale],
         aliases: Aliases,
         remarks: list[str],
     ) -> None:
-        self.inner, self._owner, self.aliases = inner, kept, aliases
+        self.inner, self._owner, self._scales, self.aliases = inner, kept, scales, aliases
         draw, (cause, effect) = inner._edges[:, 0], kept[inner._edges[:, 1:]].T
         rows, factors = np.full(len(data.variables), -1), np.ones((len(data.variables), 1))
         rows[kept] = np.arange(len(kept))
@@ -113,7 +138,7 @@ class DosedPosterior(_Wrapper):
                 cause == first, np.take([first, *group], draw % (1 + len(group))), cause
             )
             rows[list(group)], factors[list(group), 0] = rows[first], list(group.values())
-        scaling = rows_of(inner.scaling, rows)
+        scaling = rows_of(_after_scales(inner.scaling, scales), rows)
         super().__init__(
             data,
             replace(scaling, knots=scaling.knots * factors),
@@ -143,7 +168,7 @@ class DosedPosterior(_Wrapper):
             for group in groups:
                 member, factor = list(group.items())[turn % len(group)]
                 doses[:, min(group)] = doses[:, member] / factor
-            return doses[:, self._owner]
+            return _on_scales(doses[:, self._owner], self._scales)
 
         def simulate(settings: np.ndarray, samples: int, seed: int) -> np.ndarray:
             drawn = inner(credited(settings, 0), samples, seed)
