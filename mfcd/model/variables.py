@@ -8,6 +8,7 @@ import numpy as np
 from mfcd.core.dataset import Dataset
 from mfcd.core.kinds import Kind
 from mfcd.model.columns import FEWEST_PEERS, far_cells, typical_cells, working_values
+from mfcd.model.wild_rows import Usual, unread
 
 # Counts are amounts like any other once no value holds this share of them: ties are then rare.
 COARSE_SHARE = 0.05
@@ -38,6 +39,8 @@ class Columns:
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
+        self.wild_rows = Usual(data).wild_rows()
+        data = unread(data, self.wild_rows)
         self.working, self.values = working_values(data)
         self.center = self.working.knots[:, 0]
         self.unit = np.diff(self.working.knots)[:, 0]
@@ -52,10 +55,10 @@ class Columns:
 
     @cached_property
     def fallible(self) -> np.ndarray:
-        """(n, d) bool: the readings that may be wild. An experiment's never are: a surprising
-        result is what it was run for."""
+        """(n, d) bool: the readings that may be wild one by one. An experiment's never are: a
+        surprising result is what it was run for."""
         data = self.data
-        observed = ~(data.hard | data.soft).any(axis=1) & (data.level == data.level.max())
+        observed = ~data.disturbed & (data.level == data.level.max())
         cells = observed[:, None] & self.own & ~self.discrete & ~self.below & ~self.above
         return np.asarray(cells & (cells.sum(axis=0) >= FEWEST_PEERS))
 

@@ -44,11 +44,13 @@ def misfit(model: Model, graph: Graph, trusted: np.ndarray, notes: list[str]) ->
     """Say where the data are not as the model has them. None of this changes the posterior."""
     residuals = signs.normal_residuals(model, graph)
     strays = np.flatnonzero(model.samples.rows)[signs.outlying_rows(residuals)]
-    strays = np.union1d(strays, np.flatnonzero(model.cells.wild.any(axis=1)))
+    wild = model.cells.wild.any(axis=1) | model.cells.columns.wild_rows
+    strays = np.union1d(strays, np.flatnonzero(wild))
     notes += determined(model.cells.columns)
     notes += _fidelities(model, trusted)
     notes += _rows(model, residuals, strays)
-    entered = trusted[model.samples.whole.level].sum() / model.samples.rows.sum()
+    tame = ~model.cells.columns.wild_rows
+    entered = trusted[model.samples.whole.level[tame]].sum() / model.samples.rows[tame].sum()
     if entered > 1:
         notes.append(f"the rows are repeated, so {entered:.1f} of them count as one")
     notes += _residuals(model, graph, residuals)

@@ -1,0 +1,116 @@
+"""Rows that are wild as a whole, such as those read at the wrong gain or in other units.
+
+An experiment reaches a few mechanisms. However large its effect, the other variables stay as usual
+or follow their causes as usual, and a repeat gives the same result. A faulty reading does none of
+that. The verdict needs no graph, since a graph fitted to such rows would be made to explain them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri
+
+from mfcd.core.dataset import Dataset
+from mfcd.core.fidelity import declared_noise
+from mfcd.model.columns import ENOUGH_ROWS, logged
+
+FAR_OUT = 10  # standard deviations; at a gain of 100 or more, over nine readings in ten are so far
+# A setting outside the usual range can take all its descendants outside theirs, along any curve.
+# Such a row is spared unless this share of its readings left their range.
+NEARLY_ALL = 0.9
+
+
+class Usual:
+    """The amounts in a data set, measured against the real system's usual rows."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data, values = data, logged(data)
+        amounts = [each.kind in ("continuous", "count") for each in data.domains]
+        free = ~np.isnan(values) & ~data.hard & ~data.treatments
+        usual = _usual_rows(data, np.where(free & amounts, values, np.nan))
+        peers = np.ma.masked_array(values[usual], ~free[usual])
+        known = (peers.count(axis=0) >= ENOUGH_ROWS) & (peers.std(axis=0).filled(0) > 0)
+        mean, std = peers.mean(axis=0).filled(0), np.where(known, peers.std(axis=0).filled(1), 1)
+        self._z = np.nan_to_num((values - mean) / std) * known
+        self._readings = free & known & amounts
+        z = self._z[usual] * free[usual]
+        # The ridge leaves room for the error of slopes that were fitted to these rows.
+        self._covariance = (z.T @ z + np.eye(len(std)) * len(std)) / max(len(z), 1)
+        self._noise_var = _noise_var(data, np.ma.masked_array(self._z, ~self._readings), std)
+        self._tolerance = FAR_OUT * np.sqrt(1 + self._noise_var)
+
+        seen = np.ma.masked_array(values[usual], np.isnan(values[usual]))
+        low, high = seen.min(axis=0).filled(np.inf), seen.max(axis=0).filled(-np.inf)
+        self._outside = (values < low) | (values > high)
+        # (n,) bool: the rows with a setting that the usual rows do not cover
+        self.beyond = np.asarray((self._outside & data.hard).any(axis=1))
+        # (n, d) bool: the readings that lie far from the usual ones
+        self.far = self._readings & (np.abs(self._z) > self._tolerance[data.level])
+
+    def wild_rows(self) -> np.ndarray:
+        """(n,) bool: the rows in which most readings, and at least two, have no explanation."""
+        count = self._readings.sum(axis=1)
+        most = np.maximum(count // 2 + 1, 2)
+        moved = (self._outside & self._readings).sum(axis=1)
+        wild = (self.far.sum(axis=1) >= most) & (~self.beyond | (moved >= NEARLY_ALL * count))
+        for row in np.flatnonzero(wild).tolist():
+            wild[row] = not self._repeated(row) and self._unexplained(row, most[row])
+        return np.asarray(wild)
+
+    def _repeated(self, row: int) -> bool:
+        """Whether another row, not a mere copy, agrees with most of this one's far readings."""
+        far, level = self.far[row], self._data.level
+        gaps = np.abs(self._z[np.ix_(level == level[row], far)] - self._z[row, far])
+        agrees = (gaps < self._tolerance[level[row], far] / 2).mean(axis=1) > 0.5
+        return bool((agrees & gaps.any(axis=1)).any())
+
+    def _unexplained(self, row: int, count: int) -> bool:
+        """Whether `count` far readings remain after those that follow from the rest are taken away
+        in turn. Of a true effect, that leaves only the variables on which it acted directly."""
+        data = self._data
+        given = np.flatnonzero(self._readings[row] | data.hard[row] & (self._z[row] != 0))
+        noise = np.diag((self._noise_var[data.level[row]] * ~data.hard[row])[given])
+        precision = np.linalg.inv(self._covariance[np.ix_(given, given)] + noise)
+        z, left = self._z[row, given], self.far[row, given]
+        while left.sum() >= count:
+            surprise = np.abs(precision[left] @ z) / np.sqrt(precision.diagonal()[left])
+            if surprise.min() > FAR_OUT:
+                return True
+            v = np.flatnonzero(left)[surprise.argmin()]
+            precision = precision - np.outer(precision[v], precision[v]) / precision[v, v]
+            left[v] = False
+        return False
+
+
+def unread(data: Dataset, rows: np.ndarray) -> Dataset:
+    """The data with the readings in some `rows` blank. Their settings, which may be as wild, then
+    bear on nothing, and become middling ones so that the blanks are not drawn far out."""
+    values = np.where(rows[:, None] & ~data.hard, np.nan, data.values)
+    for v in np.flatnonzero(data.hard[rows].any(axis=0)):
+        values[rows & data.hard[:, v], v] = np.nanquantile(values[:, v], 0.5, method="nearest")
+    return replace(data, values=values)
+
+
+def _usual_rows(data: Dataset, values: np.ndarray) -> np.ndarray:
+    """(n,) bool: the real system's controls, or all its rows if those are few, but for the rows
+    that are mostly far out by a measure that a few wild ones cannot move."""
+    real = data.level == data.level.max()
+    controls = real & ~data.disturbed
+    rows = controls if controls.sum() >= ENOUGH_ROWS else real
+    values = values[:, ~np.isnan(values[rows]).all(axis=0)]
+    low, middle, high = np.nanquantile(values[rows], [0.25, 0.5, 0.75], axis=0).reshape(3, -1)
+    far = (np.abs(values - middle) > FAR_OUT * (high - low) / (2 * ndtri(0.75))) & (high > low)
+    return np.asarray(rows & (2 * far.sum(axis=1) <= (~np.isnan(values)).sum(axis=1)))
+
+
+def _noise_var(data: Dataset, z: np.ma.MaskedArray, std: np.ndarray) -> np.ndarray:
+    """(M, d): what each lower fidelity adds to a variance. If that is not declared, all that its
+    typical reading shows may be noise."""
+    noise = (
+        np.array([declared_noise(each, data.variables) for each in data.fidelities]) / std
+    ) ** 2
+    noise[data.level.max()] = 0
+    for level in np.unique(data.level[data.level < data.level.max()]):
+        typical = np.ma.median(z[data.level == level] ** 2, axis=0).filled(0)
+        noise[level] = np.where(np.isnan(noise[level]), typical, noise[level])
+    return np.nan_to_num(noise, posinf=0)
