@@ -15,9 +15,8 @@ from mfcd.core.fidelity import declared_noise
 from mfcd.model.columns import ENOUGH_ROWS, logged
 
 FAR_OUT = 10  # standard deviations; at a gain of 100 or more, over nine readings in ten are so far
-# A setting outside the usual range can take all its descendants outside theirs, along any curve.
-# Such a row is spared unless this share of its readings left their range.
 NEARLY_ALL = 0.9
+RELATED = 2  # standard errors of a correlation
 
 
 class Usual:
@@ -39,23 +38,30 @@ class Usual:
         self._noise_var = _noise_var(data, np.ma.masked_array(self._z, ~self._readings), std)
         self._tolerance = FAR_OUT * np.sqrt(1 + self._noise_var)
 
-        seen = np.ma.masked_array(values[usual], np.isnan(values[usual]))
-        low, high = seen.min(axis=0).filled(np.inf), seen.max(axis=0).filled(-np.inf)
-        self._outside = (values < low) | (values > high)
-        # (n,) bool: the rows with a setting that the usual rows do not cover
-        self.beyond = np.asarray((self._outside & data.hard).any(axis=1))
         # (n, d) bool: the readings that lie far from the usual ones
         self.far = self._readings & (np.abs(self._z) > self._tolerance[data.level])
+        self._moved = _outside(values, usual) & self._readings
+        # (n, d) bool: the settings well beyond those of all rows with ordinary readings
+        self.untried = _outside(values, ~self.far.any(axis=1), margin=0.5) & data.hard
+        self._unrelated = (np.abs(self._covariance) * np.sqrt(len(z)) < RELATED) & known[:, None]
 
     def wild_rows(self) -> np.ndarray:
         """(n,) bool: the rows in which most readings, and at least two, have no explanation."""
-        count = self._readings.sum(axis=1)
+        count = (self._readings & (self._data.values != 0)).sum(axis=1)  # no gain moves a zero
         most = np.maximum(count // 2 + 1, 2)
-        moved = (self._outside & self._readings).sum(axis=1)
-        wild = (self.far.sum(axis=1) >= most) & (~self.beyond | (moved >= NEARLY_ALL * count))
+        wild = self.far.sum(axis=1) >= most
         for row in np.flatnonzero(wild).tolist():
-            wild[row] = not self._repeated(row) and self._unexplained(row, most[row])
+            spared = self._extrapolates(row, count[row]) or self._repeated(row)
+            wild[row] = not spared and self._unexplained(row, most[row])
         return np.asarray(wild)
+
+    def _extrapolates(self, row: int, count: int) -> bool:
+        """An untried setting can take all its descendants anywhere. That explains a row unless
+        nearly all its readings left their range, two in variables unrelated to the set one."""
+        if not self.untried[row].any():
+            return False
+        unrelated = self.far[row] & self._unrelated[self.untried[row]].all(axis=0)
+        return bool(self._moved[row].sum() < NEARLY_ALL * count or unrelated.sum() < 2)
 
     def _repeated(self, row: int) -> bool:
         """Whether another row, not a mere copy, agrees with most of this one's far readings."""
@@ -89,6 +95,12 @@ def unread(data: Dataset, rows: np.ndarray) -> Dataset:
     for v in np.flatnonzero(data.hard[rows].any(axis=0)):
         values[rows & data.hard[:, v], v] = np.nanquantile(values[:, v], 0.5, method="nearest")
     return replace(data, values=values)
+
+
+def _outside(values: np.ndarray, rows: np.ndarray, margin: float = 0) -> np.ndarray:
+    """(n, d) bool: the values that are over `margin` widths from their range in some `rows`."""
+    low, high = (each.reduce(values[rows], initial=np.nan) for each in (np.fmin, np.fmax))
+    return np.asarray(np.maximum(low - values, values - high) > margin * (high - low))
 
 
 def _usual_rows(data: Dataset, values: np.ndarray) -> np.ndarray:
