@@ -94,7 +94,7 @@ class Discovery:
         it further than it may itself be set. Setting an effect hides its causes, so one search
         takes effects first and the other takes causes first.
         """
-        order = ordered_nodes(self._posterior.graph(), sorted(self._variables))
+        order = ordered_nodes(self._posterior._summary(), sorted(self._variables))
         names = [name for name in order if self._influence.get(name, 0) > 0]
         designs = np.array([self._descend(each) for each in ([], names[::-1], names)])
         loss = self._problem.sign * self._outcomes(designs, _MANY).mean(axis=2)

@@ -8,7 +8,7 @@ from mfcd.cli.output import err, working
 
 _FORMATS = (
     "The graph as edges (the default), graphml, gml, dot or dagitty; every edge's probability as "
-    "a matrix; or the stored data or experiments."
+    "a matrix; every pair's confounding; or the stored data or experiments."
 )
 _OUTPUT = (
     "Where to write, instead of standard output. Its extension can stand for a graph's format. "
@@ -22,6 +22,9 @@ def export(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help=_OUTPUT)
     ] = None,
+    hidden: Annotated[
+        bool, typer.Option("--hidden", help="Add hidden causes to the graph, as variables.")
+    ] = False,
 ) -> None:
     """Write the graph or the data for other programs."""
     import mfcd
@@ -31,9 +34,9 @@ def export(
     study = mfcd.load(path)
     if output:
         with working("Exporting"):
-            write_export(study, format, output)
+            write_export(study, format, output, hidden)
         err.print(f"Wrote {output} ({format})")
     else:
         with working("Exporting"):
-            text = as_text(study, format)
+            text = as_text(study, format, hidden)
         print(text, end="")

@@ -56,29 +56,38 @@ def describe_data(posterior: "Posterior") -> str:
 
 
 def _print_csv(posterior: "Posterior") -> None:
+    import numpy as np
+
     from mfcd.tables import as_csv
 
     p = posterior.edge_probabilities().rename_axis(index="source", columns="target").stack()
     edges = p[p > 0].sort_values(ascending=False, kind="stable").round(6)
-    print(as_csv(edges.reset_index(name="probability")), end="")
+    graph = posterior.graph()
+    strengths = [graph.get_edge_data(*edge, {}).get("strength", np.nan) for edge in edges.index]
+    table = edges.reset_index(name="probability").assign(strength=np.round(strengths, 6))
+    print(as_csv(table), end="")
 
 
 def _show_graph(posterior: "Posterior") -> None:
     import pandas as pd
 
+    from mfcd.report.hidden import confounded_groups
     from mfcd.study.uncertainty import open_pairs
 
-    p = posterior.edge_probabilities()
+    p, strengths = posterior.edge_probabilities(), posterior.graph().edges(data="strength")
     edges = pd.DataFrame(
-        [(a, b, p.at[a, b], p.at[b, a]) for a, b in posterior.graph().edges],
-        columns=["source", "target", "probability", "reversed"],
+        [(a, b, p.at[a, b], p.at[b, a], strength) for a, b, strength in strengths],
+        columns=["source", "target", "probability", "reversed", "strength"],
     ).sort_values("probability", ascending=False, kind="stable")
     out.print(describe_data(posterior))
     if len(edges):
         edges[""] = list(map(_bar, edges["probability"], edges["reversed"]))
-        show(edges, count(len(edges), "likely edge"), {"probability": ".2f", "reversed": ".2f"})
+        formats = {"probability": ".2f", "reversed": ".2f", "strength": "+.3f"}
+        show(edges, count(len(edges), "likely edge"), formats)
     else:
         out.print("No edge is more likely than not.")
+    for group in confounded_groups(posterior.confounding()):
+        out.print(f"Linked by hidden causes: {', '.join(group)}")
     if unsettled := len(open_pairs(posterior)):
         hint(
             f"\nStill uncertain: {count(unsettled, 'pair')}. To plan experiments, see", "init", "-h"

@@ -20,6 +20,7 @@ from mfcd.core.graphs import reached, without_cycle
 from mfcd.core.scaling import Scaling
 from mfcd.model.columns import is_constant, typical_cells
 from mfcd.posterior.effects import effect_table, usual_comparison
+from mfcd.posterior.strength import edge_strengths
 
 if TYPE_CHECKING:
     from mfcd.kernels import Particles
@@ -113,12 +114,21 @@ class Posterior(ABC):
         return graphs[back]
 
     def graph(self) -> nx.DiGraph:
-        """One acyclic summary, whose edges carry their `probability`.
+        """One acyclic summary, whose edges carry their `probability` and `strength`.
 
         Two variables are joined if they more likely than not are, in the likelier direction. Edges
         are taken from the most probable down, and one that would close a cycle is turned round, or
         left out if no sampled graph has it that way.
+
+        The strength is the direct effect, averaged over the graphs that have the edge: the standard
+        deviations that the effect moves for one of the cause, or when a switch or treatment is on.
         """
+        graph = self._summary()
+        nx.set_edge_attributes(graph, self._strengths, "strength")
+        return graph
+
+    def _summary(self) -> nx.DiGraph:
+        """`graph` without the strengths, which take a simulation."""
         p, names = self.edge_probabilities().to_numpy(), self.variables
         graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
         pairs = [
@@ -130,6 +140,13 @@ class Posterior(ABC):
                 graph.add_edge(*edge, probability=float(p[edge]))
         return nx.relabel_nodes(graph, dict(enumerate(names)))
 
+    @cached_property
+    def _strengths(self) -> dict[tuple[str, str], float]:
+        names = self.variables
+        index = {name: v for v, name in enumerate(names)}
+        found = edge_strengths(self, [(index[a], index[b]) for a, b in self._summary().edges])
+        return {(names[i], names[j]): strength for (i, j), strength in found.items()}
+
     def particles(self, count: int, seed: int = 0) -> Particles:
         """`count` models of the real system, each a graph with mechanisms drawn for it."""
         return self.planning_particles(_check_count(count), "model", seed, all_levels=False)
@@ -137,6 +154,10 @@ class Posterior(ABC):
     def simulator(self, count: int, seed: int = 0) -> Simulator:
         """Draws outcomes of the real system from `count` models. Settings share their noise."""
         return self.particles(count, seed)._simulate
+
+    def _simulated_graphs(self, count: int, seed: int) -> np.ndarray:
+        """(count, d, d) bool: the graphs of the models behind `simulator(count, seed)`."""
+        return self.sample_graphs(count, seed)
 
     def ancestor_probability(self, cause: str, effect: str) -> float:
         """The probability that a directed path leads from `cause` to `effect`."""
@@ -173,6 +194,10 @@ class Posterior(ABC):
         """The baseline, and the values that `effects` compares with it, as numbers."""
         values = self.data.values[self._typical[:, cause], cause]
         return usual_comparison(values, self.data.domains[cause])
+
+    def _is_switched(self, cause: int) -> bool:
+        """Whether a cause goes from one level to another, rather than along a scale."""
+        return self.data.domains[cause].kind in ("binary", "categorical")
 
     def _path_probability(self, cause: int, value: float) -> np.ndarray:
         """(d,) the probability that setting `cause` to `value` can move each variable."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MODELS = 400  # fix the ends of a 90% interval to about 6% of its half width
 FIRST_SAMPLES = 4  # for each model; enough where mechanisms are straight, as the noise cancels
 FEWEST_SAMPLES, MOST_SAMPLES = 32, 1024  # the range of the limit on samples, where it does not
-WORK = 100_000  # that limit, times the squared number of variables
+WORK = 40_000  # that limit, times the squared number of variables
 NOISE_SHARE = 0.3  # sampling stops once it makes no more than this share of the models' variance
 MOST_CELLS = 2**20  # in the outcomes of one setting that are held at a time
 

@@ -2,7 +2,7 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import networkx as nx
@@ -11,21 +11,23 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
+from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from scipy.spatial import KDTree
 
 from mfcd.core.graphs import without_cycle
-from mfcd.report.layout import Edge, lay_out
-from mfcd.report.style import BLUE, INK, MUTED, PALE_BLUE, VERBATIM
+from mfcd.report.layout import LANE_GAP, Edge, lay_out
+from mfcd.report.style import BLUE, INK, MUTED, PALE_BLUE, PURPLE, VERBATIM, line_width
 
 NAME_SIZE = 11.0  # points, like every length here
 LINE_HEIGHT = 13.0
 LABEL_SIZE = 8.5
 HEAD = np.array([[0, 0], [-6.5, 2.6], [-6.5, -2.6]])
-MARGIN = 6.0
+BAR = np.array([[0, -4.2], [-2, -4.2], [-2, 4.2], [0, 4.2]]) - (1, 0)  # ends an edge that lowers
+BADGE_RADIUS = 5.5
+MARGIN = 8.0
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,31 @@ class Arrow:
     cause: int
     effect: int
     stroke: Stroke
-    label: str = ""
+    label: str = ""  # one line, or two
+    strength: float | None = None
+
+
+HIDDEN = Stroke("hidden cause", PURPLE, "dotted")
 
 
 class Drawing:
-    """A graph that has been laid out. An arrow that closes a cycle runs from right to left."""
+    """A graph that has been laid out. An arrow that closes a cycle runs from right to left.
 
-    def __init__(self, names: Sequence[str], arrows: Sequence[Arrow]) -> None:
+    Each of the `hidden` pairs gets a common cause, numbered after the names. `badges` marks the
+    variables of larger confounded groups with their group's number.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        arrows: Sequence[Arrow],
+        hidden: Sequence[Edge] = (),
+        badges: Mapping[int, int] | None = None,
+    ) -> None:
+        self.measured, self.badges = len(names), badges or {}
+        causes = enumerate(hidden, len(names))
+        arrows = [*arrows, *(Arrow(cause, end, HIDDEN) for cause, ends in causes for end in ends)]
+        names = [*names, *"?" * len(hidden)]
         self.names = [textwrap.fill(name, 16, max_lines=4, placeholder="…") for name in names]
         self.arrows = arrows
         self.strokes = list(dict.fromkeys(arrow.stroke for arrow in arrows))
@@ -57,7 +77,9 @@ class Drawing:
             graph.add_edge(*without_cycle(graph, arrow.cause, arrow.effect))
         self.boxes = np.array([_box(name) for name in self.names])
         arrivals = np.array([degree for _, degree in graph.in_degree])
-        self.boxes[:, 1] = np.maximum(self.boxes[:, 1], 5 * arrivals + 4)  # room for the heads
+        self.boxes[:, 1] = np.maximum(
+            self.boxes[:, 1], LANE_GAP * arrivals + 4
+        )  # room for the heads
         self.layout = lay_out(graph, self.boxes)
         self.size = self.layout.size + 2 * MARGIN
 
@@ -75,6 +97,10 @@ class Drawing:
                 centre - box / 2, box[0], box[1], "round,pad=0,rounding_size=4"
             )
             outline.set(facecolor=PALE_BLUE, edgecolor=BLUE, linewidth=0.8, zorder=3)
+            if node >= self.measured:
+                outline.set(facecolor="white", edgecolor=PURPLE, linestyle="dotted")
+            if node in self.badges:
+                _draw_badge(ax, node, self.badges[node], centre + box * (0.5, -0.5) - (3, 1))
             outline.set_gid(f"box-{node}")
             ax.add_artist(outline)
             # Line by line, because an SVG centres only single lines in the viewer's own font.
@@ -85,12 +111,19 @@ class Drawing:
 
     def add_legend(self, ax: Axes) -> None:
         lines = [Line2D([], [], color=s.colour, ls=s.dashes, label=s.meaning) for s in self.strokes]
+        if self.badges:
+            meaning = "one number: linked by hidden causes"
+            lines.append(Line2D([], [], color=PURPLE, ls="", marker="o", label=meaning))
+        if any(arrow.strength is not None for arrow in self.arrows):
+            for marker, meaning in (">", "raises"), ("|", "lowers"):
+                lines.append(Line2D([0, 1], [0, 0], color=MUTED, marker=marker, label=meaning))
+            lines.append(Line2D([], [], color=MUTED, lw=line_width(1), label="thick: strong"))
         if lines:
             ax.legend(
                 handles=lines,
                 loc="upper center",
                 bbox_to_anchor=(0.5, 0),
-                ncols=len(lines),
+                ncols=min(len(lines), 3),
                 frameon=False,
                 fontsize=9,
                 labelcolor=MUTED,
@@ -142,17 +175,28 @@ class Drawing:
 
 def _draw_arrow(ax: Axes, arrow: Arrow, curve: np.ndarray, spot: np.ndarray | None) -> None:
     stroke, tag = arrow.stroke, f"{arrow.cause}-{arrow.effect}"
-    head = curve[-1] + HEAD * np.sign(curve[-1, 0] - curve[0, 0])
+    width = 1.1 if arrow.strength is None else line_width(arrow.strength)
+    shape = BAR if (arrow.strength or 0) < 0 else HEAD
+    head = curve[-1] + shape * (np.sign(curve[-1, 0] - curve[0, 0]), 0.7 + 0.2 * width)
     curve = curve.copy()
     curve[-3:, 0] = head[1, 0]  # stop the line where the head starts, to keep its tip sharp
     line = PathPatch(Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1)), fill=False)
-    line.set(edgecolor=stroke.colour, linestyle=stroke.dashes, linewidth=1.1, gid=f"line-{tag}")
+    line.set(edgecolor=stroke.colour, linestyle=stroke.dashes, linewidth=width, gid=f"line-{tag}")
     ax.add_artist(line)
     ax.add_artist(Polygon(head, facecolor=stroke.colour, linewidth=0, gid=f"head-{tag}"))
-    if spot is not None:
-        label = _MapText(spot, arrow.label, LABEL_SIZE, stroke.colour, f"label-{tag}")
+    if spot is None:
+        return
+    lines = arrow.label.split("\n")
+    for number, text in enumerate(lines):
+        at = spot + (0, 1.1 * LABEL_SIZE * (number - (len(lines) - 1) / 2))
+        label = _MapText(at, text, LABEL_SIZE, stroke.colour, f"label{number or ''}-{tag}")
         label.set_bbox({"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0})
         ax.add_artist(label)
+
+
+def _draw_badge(ax: Axes, node: int, number: int, at: np.ndarray) -> None:
+    ax.add_artist(Circle(tuple(at), BADGE_RADIUS, color=PURPLE, zorder=4, gid=f"badge-{node}"))
+    ax.add_artist(_MapText(at + (0, 0.5), str(number), LABEL_SIZE, "white", f"badgetext-{node}"))
 
 
 class _MapText(Text):

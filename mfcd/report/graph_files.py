@@ -1,4 +1,7 @@
-"""A graph as text in the formats that other tools read. Edges carry their `probability`."""
+"""A graph as text in the formats that other tools read. Edges carry their `probability`.
+
+Those between measured variables also carry their `strength`. A hidden cause has `observed="no"`.
+"""
 
 import io
 import re
@@ -7,6 +10,7 @@ from collections.abc import Callable
 import networkx as nx
 
 from mfcd.core.errors import InputError
+from mfcd.report.style import line_width
 
 # XML has no way to write these, not even as entities.
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -27,10 +31,10 @@ def as_gml(graph: nx.DiGraph) -> str:
 
 def as_dot(graph: nx.DiGraph) -> str:
     _check_names(graph, NOT_IN_QUOTES, "DOT")
-    nodes = [f"  {_quoted(name)}{_dot_label(name)};" for name in graph]
+    nodes = [f"  {_quoted(name)}{_dot_node(name, own)};" for name, own in graph.nodes(data=True)]
     edges = [
-        f'  {_quoted(cause)} -> {_quoted(effect)} [probability={p:.6f}, label="{p:.2f}"];'
-        for cause, effect, p in graph.edges(data="probability")
+        f"  {_quoted(cause)} -> {_quoted(effect)} [{_dot_edge(own)}];"
+        for cause, effect, own in graph.edges(data=True)
     ]
     return "\n".join(["digraph {", *nodes, *edges, "}\n"])  # DoWhy refuses a graph with a name
 
@@ -38,8 +42,15 @@ def as_dot(graph: nx.DiGraph) -> str:
 def as_dagitty(graph: nx.DiGraph) -> str:
     """Without probabilities: pgmpy refuses any attribute on an edge but a coefficient."""
     _check_names(graph, NOT_IN_QUOTES, "dagitty")
-    edges = [f"{_quoted(cause)} -> {_quoted(effect)}" for cause, effect in graph.edges]
-    return "\n".join(["dag {", *map(_quoted, graph), *edges, "}\n"])
+    nodes = [
+        _quoted(name) + (" [latent]" if observed == "no" else "")
+        for name, observed in graph.nodes(data="observed")
+    ]
+    edges = [
+        f"{_quoted(cause)} -> {_quoted(effect)}" + ("" if beta is None else f" [beta={beta:.6f}]")
+        for cause, effect, beta in graph.edges(data="strength")
+    ]
+    return "\n".join(["dag {", *nodes, *edges, "}\n"])
 
 
 WRITERS: dict[str, Callable[[nx.DiGraph], str]] = {
@@ -54,10 +65,22 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '\\"') + '"'
 
 
-def _dot_label(name: str) -> str:
+def _dot_edge(own: dict[str, float]) -> str:
+    attributes = [f"{key}={number:.6f}" for key, number in own.items()]
+    attributes.append(f'label="{own["probability"]:.2f}"')
+    if "strength" not in own:
+        return ", ".join([*attributes, "style=dashed"])
+    attributes.append(f"penwidth={line_width(own['strength']):.2f}")
+    return ", ".join(attributes + ["arrowhead=tee"] * (own["strength"] < 0))
+
+
+def _dot_node(name: str, own: dict[str, int | str]) -> str:
     """Graphviz expands `\\n` and `&amp;` when it draws a name, unless a label protects them."""
     label = name.replace("\\", "\\\\").replace("&", "&amp;")
-    return "" if label == name else f" [label={_quoted(label)}]"
+    attributes = [f"{key}={_quoted(str(value))}" for key, value in own.items()]
+    attributes += [f"label={_quoted(label)}"] * (label != name)
+    attributes += ["style=dashed"] * ("observed" in own)
+    return f" [{', '.join(attributes)}]" if attributes else ""
 
 
 def _check_names(graph: nx.DiGraph, unwritable: re.Pattern[str], format: str) -> None:

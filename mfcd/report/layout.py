@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-COLUMN_GAP = 42.0
+COLUMN_GAP = 50.0
 BOX_GAP = 13.0  # between two variables of a column
-LANE_GAP = 6.0  # between passing edges
+LANE_GAP = 8.0  # between passing edges
 PART_GAP = 20.0  # between parts that no edge joins
 SWEEPS = 8
 # Beyond this many slots, straightening takes seconds and the edges are too many to follow anyway.

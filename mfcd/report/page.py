@@ -21,9 +21,11 @@ from markupsafe import Markup
 from mfcd import __version__
 from mfcd.core.graphs import ordered_nodes
 from mfcd.report import plots
-from mfcd.report.export import edge_list, refuse_table_name
+from mfcd.report.export import annotated_graph, edge_list, refuse_table_name
 from mfcd.report.figures import graph_svg, plot_svg
-from mfcd.study.uncertainty import SETTLED, open_pairs
+from mfcd.report.hidden import confounded_groups, confounded_pairs
+from mfcd.report.style import signed
+from mfcd.study.uncertainty import SETTLED, contradicting_warnings, open_pairs
 from mfcd.tables.writing import write_file
 
 if TYPE_CHECKING:
@@ -78,7 +80,7 @@ def _render(
     study: Study, title: str, truth: plots.Truth | None, errors: pd.DataFrame | None
 ) -> str:
     posterior, experiments = study.posterior, study.experiments
-    graph, doubts = posterior.graph(), open_pairs(posterior)
+    graph, doubts = annotated_graph(posterior), open_pairs(posterior)
     edges = edge_list(graph)
     script = files("mfcd.report").joinpath("templates/report.js").read_text("utf-8")
     return _template().render(
@@ -91,6 +93,8 @@ def _render(
         edges=edges.to_dict("records"),
         threshold=SETTLED,
         settled=(edges["probability"] >= SETTLED).sum(),
+        contradicted=bool(contradicting_warnings(posterior)),
+        hidden=_hidden_groups(posterior.confounding()),
         doubt_count=len(doubts),
         doubts=doubts.head(DOUBTS_LISTED).to_dict("records"),
         experiments=experiments.to_dict("records"),
@@ -108,6 +112,15 @@ def _render(
     )
 
 
+def _hidden_groups(confounding: pd.DataFrame) -> list[dict[str, Any]]:
+    pairs = confounded_pairs(confounding)
+    groups = []
+    for names in confounded_groups(confounding):
+        p = [each for *_, each in pairs.edges(names, data="probability")]
+        groups.append({"names": names, "pairs": len(p), "probability": float(np.mean(p))})
+    return groups
+
+
 def _plotted(graph: nx.DiGraph, doubts: pd.DataFrame) -> list[str]:
     """The variables that the plots show, in the table's order."""
     doubtful = doubts[["source", "target"]].to_numpy().ravel()
@@ -120,19 +133,27 @@ def _pictures(
     posterior: Posterior, graph: nx.DiGraph, names: list[str], truth: plots.Truth | None
 ) -> dict[str, Any]:
     """The graph and the heat map, and the numbers that the page's script reads off them."""
-    drawing = plots.graph_drawing(graph, names, truth)
+    drawing = plots.graph_drawing(posterior, names, truth)
     order = [name for name in ordered_nodes(graph, list(graph)) if name in names]
     p = posterior.edge_probabilities().round(2)
     shown = p.loc[names, names].to_numpy()
+    pairs = confounded_pairs(posterior.confounding().loc[names, names].set_axis(range(len(names))))
+    edges = [
+        (a.cause, a.effect, shown[a.cause, a.effect], a.strength is not None and signed(a.strength))
+        for a in drawing.arrows
+        if a.cause < len(names)
+    ]
     side = plots.heat_map_side(len(names))
     heat_map = partial(plots.plot_probabilities, posterior, variables=order)
     return {
         "large": len(names) > LARGE,
         "graph": {"svg": graph_svg(drawing), "width": drawing.size[0], "strokes": drawing.strokes},
+        "badges": bool(drawing.badges),
         "heat_map": plot_svg("heat map", heat_map, side + 1, side),
         "data": {
             "names": names,
-            "edges": [(a.cause, a.effect, shown[a.cause, a.effect]) for a in drawing.arrows],
+            "edges": edges,
+            "confounded": [(i, j, round(p, 2)) for i, j, p in pairs.edges(data="probability")],
             "heatMap": {"names": order, "probabilities": p.loc[order, order].to_numpy().tolist()},
         },
     }
@@ -176,6 +197,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["figure"] = _figure
+    environment.filters["signed"] = signed
     return environment.get_template("report.html")
 
 

@@ -14,23 +14,27 @@ from matplotlib.colors import LinearSegmentedColormap
 from mfcd.core.errors import InputError, position
 from mfcd.core.graphs import ordered_nodes
 from mfcd.report.drawing import Arrow, Drawing, Stroke
-from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new
-from mfcd.study.uncertainty import SETTLED
+from mfcd.report.hidden import confounded_groups, confounded_pairs
+from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new, signed
+from mfcd.study.uncertainty import SETTLED, contradicting_warnings
 
 if TYPE_CHECKING:
     from mfcd.posterior.base import Posterior
     from mfcd.study import Study
 
-# With more edges than this, only the doubtful ones show their probability.
+# With more edges than this, none is labelled with its strength.
 MAX_LABELLED = 24
+# A confounded group with more pairs than this is marked on its variables, without arrows.
+MAX_HIDDEN_PAIRS = 3
 
 SURE = Stroke(f"settled ({SETTLED} or more)", BLUE)
+UNCHECKED = Stroke(f"{SETTLED} or more, if the model applies", BLUE)
 DOUBTFUL = Stroke("in doubt", ORANGE, "dashed")
 CORRECT = Stroke("correct", BLUE)
 REVERSED = Stroke("reversed", ORANGE, "dashed")
 FALSE = Stroke("false", PURPLE, "dashdot")
 MISSED = Stroke("missed", MUTED, "dotted")
-STROKES = [SURE, DOUBTFUL, CORRECT, REVERSED, FALSE, MISSED]
+STROKES = [SURE, UNCHECKED, DOUBTFUL, CORRECT, REVERSED, FALSE, MISSED]
 
 SHADES = LinearSegmentedColormap.from_list("mfcd", ["#f8fafc", "#86b6e2", "#123f6b"])
 
@@ -46,11 +50,12 @@ def plot_graph(
 ) -> Axes:
     """`posterior.graph()`, with causes to the left of their effects, or its part on `variables`.
 
+    An edge's width shows its strength, and a bar in place of its head that it lowers its effect.
     With `truth` (a DiGraph or an adjacency matrix), edges are coloured by whether they are right.
     """
-    drawing = graph_drawing(posterior.graph(), _chosen(posterior, variables), truth)
+    drawing = graph_drawing(posterior, _chosen(posterior, variables), truth)
     width, height = drawing.size / 72
-    ax = axes_or_new(ax, max(width, 5), height + 0.6)
+    ax = axes_or_new(ax, max(width, 5), height + 0.9)
     drawing.draw(ax)
     drawing.add_legend(ax)
     return ax
@@ -65,7 +70,7 @@ def plot_probabilities(
     """
     names = _chosen(posterior, variables)
     if variables is None:
-        names = ordered_nodes(posterior.graph(), names)
+        names = ordered_nodes(posterior._summary(), names)
     p = posterior.edge_probabilities().loc[names, names].to_numpy()
     side, d = heat_map_side(len(names)), len(names)
     ax = axes_or_new(ax, side + 2, side + 1)
@@ -109,28 +114,46 @@ def plot_error(errors: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _plot_against_cost(errors["cost"], errors["expected_shd"], "expected SHD", ax)
 
 
-def graph_drawing(graph: nx.DiGraph, names: list[str], truth: Truth | None) -> Drawing:
-    """Lay out the part on `names` of a graph whose edges carry `probability`."""
+def graph_drawing(posterior: Posterior, names: list[str], truth: Truth | None) -> Drawing:
+    """Lay out the part on `names` of the graph, and its hidden causes."""
+    graph, sure = posterior.graph(), UNCHECKED if contradicting_warnings(posterior) else SURE
     true = None if truth is None else _as_graph(truth, list(graph))
     index = {name: number for number, name in enumerate(names)}
-    edges = graph.subgraph(names).edges(data="probability")
+    edges = graph.subgraph(names).edges(data=True)
     label_all = true is None and len(edges) <= MAX_LABELLED
     arrows = []
-    for cause, effect, p in edges:
+    for cause, effect, own in edges:
+        p, strength = own["probability"], own["strength"]
         if true is None:
-            stroke = SURE if p >= SETTLED else DOUBTFUL
+            stroke = sure if p >= SETTLED else DOUBTFUL
         elif true.has_edge(cause, effect):
             stroke = CORRECT
         else:
             stroke = REVERSED if true.has_edge(effect, cause) else FALSE
-        label = f"{p:.2f}" if label_all or p < SETTLED else ""
-        arrows.append(Arrow(index[cause], index[effect], stroke, label))
+        # Rounded down, so that no edge in doubt reads as settled.
+        label = [signed(strength)] * label_all + [f"{int(100 * p + 1e-9)}%"] * (p < SETTLED)
+        arrows.append(Arrow(index[cause], index[effect], stroke, "\n".join(label), strength))
     for cause, effect in [] if true is None else true.subgraph(names).edges:
         if cause != effect and not (graph.has_edge(cause, effect) or graph.has_edge(effect, cause)):
             arrows.append(Arrow(index[cause], index[effect], MISSED))
     # A subgraph's order varies between runs, and the layout would vary with it.
     arrows.sort(key=lambda arrow: (STROKES.index(arrow.stroke), arrow.cause, arrow.effect))
-    return Drawing(names, arrows)
+    return Drawing(names, arrows, *_hidden_marks(posterior.confounding(), index))
+
+
+def _hidden_marks(
+    confounding: pd.DataFrame, index: dict[str, int]
+) -> tuple[list[tuple[int, int]], dict[int, int]]:
+    """The pairs to draw a hidden cause for, and the group's number for each other variable."""
+    pairs = confounded_pairs(confounding)
+    drawn, badges = [], {}
+    for number, group in enumerate(confounded_groups(confounding), 1):
+        shown = [name for name in group if name in index]
+        if len(pairs.edges(group)) > MAX_HIDDEN_PAIRS:
+            badges |= {index[name]: number for name in shown}
+        else:
+            drawn += [(index[a], index[b]) for a, b in pairs.edges(shown) if b in index]
+    return drawn, badges
 
 
 def heat_map_side(variables: int) -> float:

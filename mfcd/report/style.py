@@ -16,6 +16,17 @@ PURPLE = "#b0308c"
 # For a user's names: matplotlib would otherwise read `$x$` as mathematics.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 
+THINNEST, THICKEST = 0.4, 3.2  # points, for a strength of 0, and of 1 or more
+
+
+def line_width(strength: float) -> float:
+    return THINNEST + (THICKEST - THINNEST) * min(abs(strength), 1)
+
+
+def signed(strength: float) -> str:
+    """Two decimals, or three where it would otherwise read as 0."""
+    return f"{strength:+.{3 if abs(strength) < 0.01 else 2}f}".replace("-", "\N{MINUS SIGN}")
+
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     """`ax`, or the axes of a new pyplot figure of this size in inches."""

@@ -16,7 +16,7 @@ PARTICLES, SAMPLES = 64, 16  # behind each predicted mean
 
 
 def score_graph(posterior: Posterior, truth: Any) -> dict[str, float]:
-    summary = nx.to_pandas_adjacency(posterior.graph(), posterior.variables)
+    summary = nx.to_pandas_adjacency(posterior._summary(), posterior.variables)
     return _graph_scores(posterior.edge_probabilities(), summary, truth)
 
 

@@ -72,9 +72,9 @@ def labelled(run):
 def test_fit_prints_the_posterior(run):
     edges = pd.read_csv(io.StringIO(run("fit data.csv --format csv --seed 1").out))
     p = mfcd.fit("data.csv", seed=1).edge_probabilities()
-    assert list(edges) == ["source", "target", "probability"]
+    assert list(edges) == ["source", "target", "probability", "strength"]
     assert len(edges) == np.count_nonzero(p)
-    for source, target, probability in edges.replace("'=1+1", "=1+1").itertuples(index=False):
+    for source, target, probability, _ in edges.replace("'=1+1", "=1+1").itertuples(index=False):
         assert probability == pytest.approx(p.at[source, target], abs=1e-6)
     table = run("fit data.csv --config study.toml").out
     assert "1 likely edge" in table and "[red]x[/b]" in table

@@ -16,7 +16,7 @@ from mfcd.posterior.base import Diagnostics, Posterior
 class ListedGraphs(Posterior):
     """Equally likely graphs, so that every edge's probability is known exactly."""
 
-    def __init__(self, names, graphs):
+    def __init__(self, names, graphs, strengths=None, confounded=()):
         none, rows = np.zeros((0, len(names)), bool), np.zeros(0, int)
         log = np.zeros(len(names), bool)
         cells, domains = (1.0 * none, none, none), (Domain(),) * len(names)
@@ -28,6 +28,14 @@ class ListedGraphs(Posterior):
         ]
         diagnostics = Diagnostics({"draws": len(graphs)}, ())
         super().__init__(data, None, np.array(edges, int).reshape(-1, 3), diagnostics)
+        self._strengths = {edge: 0.5 for graph in graphs for edge in graph} | (strengths or {})
+        self._shared = np.zeros((len(names), len(names)))
+        for group in confounded:
+            members = [names.index(name) for name in group]
+            self._shared[np.ix_(members, members)] = 0.9 * (1 - np.eye(len(group)))
+
+    def _confounded(self):
+        return self._shared
 
     planning_particles = state = None
 

@@ -56,13 +56,14 @@ def test_a_reader_sees_every_edge_and_name(format, reader, listed_graphs, awkwar
     names = [name for name in awkward_names if '"' not in name or format in ("graphml", "gml")]
     edges, names = list(pairwise(names)), [*names, "isolated one"]
     path = tmp_path / f"graph.{format}"
-    graph = listed_graphs(names, [edges, edges, edges, []]).graph()
+    graph = listed_graphs(names, [edges, edges, edges, []], {edges[0]: -0.25}).graph()
     path.write_text(WRITERS[format](graph), "utf-8")
     seen = reader(path, names)
     assert set(seen.nodes) == set(names)
     assert set(seen.edges) == set(edges)
     if format != "dagitty":
         assert {float(p) for *_, p in seen.edges(data="probability")} == {0.75}
+        assert {float(each) for *_, each in seen.edges(data="strength")} == {0.5, -0.25}
 
 
 @pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

@@ -83,8 +83,10 @@ def test_names_stay_text(report, awkward_names):
 
 def test_the_tables_agree_with_the_study(report, stored_study):
     study = mfcd.load(stored_study)
-    edges = study.posterior.graph().edges(data="probability")
-    assert sorted(report.rows["edges"]) == sorted([a, b, f"{p:.2f}"] for a, b, p in edges)
+    edges = study.posterior.graph().edges(data=True)
+    assert sorted(report.rows["edges"]) == sorted(
+        [a, b, f"{own['probability']:.2f}", f"{own['strength']:+.2f}"] for a, b, own in edges
+    )
     assert [row[1] for row in report.rows["experiments"]] == ["done", "failed", "pending"]
     cheap, real = report.rows["fidelities"]
     assert cheap[0] == "<i>cheap</i>" and real[:3] == ["=real", "the real system", "5"]

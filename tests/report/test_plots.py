@@ -41,8 +41,8 @@ def test_a_plot_returns_the_given_axes_or_new_ones(plot, posterior, ax):
 
 def test_arrows_point_at_effects_and_show_their_probability(posterior, ax):
     plot_graph(posterior, ax)
-    assert {text.get_text() for text in ax.texts} == {"A", "B", "C", "D", "1.00", "0.75"}
-    assert artist(ax, "label-2-0").get_text() == "0.75"
+    assert {text.get_text() for text in ax.texts} == {"A", "B", "C", "D", "+0.50", "75%"}
+    assert artist(ax, "label1-2-0").get_text() == "75%"
     assert artist(ax, "head-2-0").get_xy()[0, 0] == pytest.approx(artist(ax, "box-0").get_x())
     assert same_color(artist(ax, "line-3-2").get_edgecolor(), plots.SURE.colour)
     assert same_color(artist(ax, "line-2-0").get_edgecolor(), plots.DOUBTFUL.colour)
@@ -98,7 +98,7 @@ def test_names_fit_their_boxes_on_axes_of_any_size(inches, listed_graphs):
 
 def test_a_part_of_the_graph_can_be_drawn(posterior, ax):
     plot_graph(posterior, ax, variables=["B", "C"])
-    assert {text.get_text() for text in ax.texts} == {"B", "C", "0.75"}
+    assert {text.get_text() for text in ax.texts} == {"B", "C", "+0.50", "75%"}
 
 
 @pytest.mark.parametrize(

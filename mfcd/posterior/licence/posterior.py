@@ -82,6 +82,9 @@ class LicencePosterior(Posterior):
         reading_std = inputs.reading_std(self.data, self.scaling)[levels] if all_levels else None
         return Particles._stack(stack, self.scaling, reading_std, size)
 
+    def _simulated_graphs(self, count: int, seed: int) -> np.ndarray:
+        return self.particles(count, seed)._adjacency()
+
     def _groups(
         self, restart: int, groups: int, size: int, about: About, noise: Noise
     ) -> tuple[Tensor, Tensor]:
