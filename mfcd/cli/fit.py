@@ -71,7 +71,7 @@ def _print_csv(posterior: "Posterior") -> None:
 def _show_graph(posterior: "Posterior") -> None:
     import pandas as pd
 
-    from mfcd.report.hidden import confounded_groups
+    from mfcd.posterior.confounding import confounded_groups
     from mfcd.study.uncertainty import open_pairs
 
     p, strengths = posterior.edge_probabilities(), posterior.graph().edges(data="strength")

@@ -197,7 +197,8 @@ class Posterior(ABC):
 
     def _is_switched(self, cause: int) -> bool:
         """Whether a cause goes from one level to another, rather than along a scale."""
-        return self.data.domains[cause].kind in ("binary", "categorical")
+        kind = self.data.domains[cause].kind
+        return kind in ("binary", "categorical") or bool(self.data.treatments[cause])
 
     def _path_probability(self, cause: int, value: float) -> np.ndarray:
         """(d,) the probability that setting `cause` to `value` can move each variable."""

@@ -27,15 +27,19 @@ COLUMNS = ["cause", "baseline", "value", "effect", "probability", "mean", "lower
 
 @dataclass(frozen=True)
 class Responses:
-    """The quantities that have a mean: each amount, and whether a category takes each level."""
+    """The quantities that have a mean: each amount, and whether a category takes each level.
+
+    Treatments respond to nothing, and have none.
+    """
 
     variable: np.ndarray  # (R,) ascending
     level: np.ndarray  # (R,) NaN for an amount
     domains: tuple[Domain, ...]
 
     @staticmethod
-    def of(domains: tuple[Domain, ...]) -> Responses:
+    def of(domains: tuple[Domain, ...], treatments: np.ndarray) -> Responses:
         levels = [[np.nan] if each.is_numeric else _telling_levels(each) for each in domains]
+        levels = [[] if treated else own for own, treated in zip(levels, treatments, strict=True)]
         variable = np.repeat(np.arange(len(domains)), list(map(len, levels)))
         return Responses(variable, np.concatenate(levels), domains)
 
@@ -59,12 +63,14 @@ def effect_table(
 ) -> pd.DataFrame:
     names, domains = posterior.variables, posterior.data.domains
     causes = range(len(names)) if cause is None else [position("variable", cause, names)]
-    responses = Responses.of(domains)
+    responses = Responses.of(domains, posterior.data.treatments)
     wanted = np.ones(len(responses.variable), bool)
     if effect is not None:
         wanted = responses.variable == position("variable", effect, names)
         if effect == cause:
             raise InputError(f"cause and effect must differ, but both are {cause!r}")
+        if posterior.data.treatments[names.index(effect)]:
+            raise InputError(f"{effect!r} is a treatment, so nothing has an effect on it")
     simulate = posterior.simulator(MODELS, seed)
     effects, categories = np.array(names, object)[responses.variable], responses.categories()
     rows = []

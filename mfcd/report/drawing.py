@@ -112,18 +112,18 @@ class Drawing:
     def add_legend(self, ax: Axes) -> None:
         lines = [Line2D([], [], color=s.colour, ls=s.dashes, label=s.meaning) for s in self.strokes]
         if self.badges:
-            meaning = "one number: linked by hidden causes"
+            meaning = "linked by hidden causes"
             lines.append(Line2D([], [], color=PURPLE, ls="", marker="o", label=meaning))
         if any(arrow.strength is not None for arrow in self.arrows):
             for marker, meaning in (">", "raises"), ("|", "lowers"):
                 lines.append(Line2D([0, 1], [0, 0], color=MUTED, marker=marker, label=meaning))
-            lines.append(Line2D([], [], color=MUTED, lw=line_width(1), label="thick: strong"))
+            lines.append(Line2D([], [], color=MUTED, lw=line_width(1), label="strong"))
         if lines:
             ax.legend(
                 handles=lines,
                 loc="upper center",
                 bbox_to_anchor=(0.5, 0),
-                ncols=min(len(lines), 3),
+                ncols=min(len(lines), max(int(ax.bbox.width / ax.figure.dpi / 1.4), 2)),
                 frameon=False,
                 fontsize=9,
                 labelcolor=MUTED,

@@ -11,8 +11,8 @@ import networkx as nx
 import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning, unknown
+from mfcd.posterior.confounding import confounded_groups, with_hidden_causes
 from mfcd.report.graph_files import WRITERS
-from mfcd.report.hidden import confounded_groups, with_hidden_causes
 from mfcd.tables.writing import SUFFIXES, as_csv, write_file, write_table
 
 if TYPE_CHECKING:

@@ -20,10 +20,10 @@ from markupsafe import Markup
 
 from mfcd import __version__
 from mfcd.core.graphs import ordered_nodes
+from mfcd.posterior.confounding import confounded_groups, confounded_pairs
 from mfcd.report import plots
 from mfcd.report.export import annotated_graph, edge_list, refuse_table_name
 from mfcd.report.figures import graph_svg, plot_svg
-from mfcd.report.hidden import confounded_groups, confounded_pairs
 from mfcd.report.style import signed
 from mfcd.study.uncertainty import SETTLED, contradicting_warnings, open_pairs
 from mfcd.tables.writing import write_file

@@ -13,8 +13,8 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from mfcd.core.errors import InputError, position
 from mfcd.core.graphs import ordered_nodes
+from mfcd.posterior.confounding import confounded_groups, confounded_pairs
 from mfcd.report.drawing import Arrow, Drawing, Stroke
-from mfcd.report.hidden import confounded_groups, confounded_pairs
 from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new, signed
 from mfcd.study.uncertainty import SETTLED, contradicting_warnings
 
