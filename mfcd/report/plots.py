@@ -146,7 +146,8 @@ def _hidden_marks(
 ) -> tuple[list[tuple[int, int]], dict[int, int]]:
     """The pairs to draw a hidden cause for, and the group's number for each other variable."""
     pairs = confounded_pairs(confounding)
-    drawn, badges = [], {}
+    drawn: list[tuple[int, int]] = []
+    badges: dict[int, int] = {}
     for number, group in enumerate(confounded_groups(confounding), 1):
         shown = [name for name in group if name in index]
         if len(pairs.edges(group)) > MAX_HIDDEN_PAIRS:
