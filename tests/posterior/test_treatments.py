@@ -48,6 +48,11 @@ def test_each_label_has_its_own_effect_and_probability(posterior):
     assert effects.at["g3", "mean"] == pytest.approx(-2, abs=3 * error)
 
 
+def test_nothing_has_an_effect_on_a_treatment(posterior):
+    effects = posterior.effects("drug")
+    assert set(effects["effect"]) == {"A", "B", "C"} and "category" not in effects
+
+
 def test_an_untried_combination_is_predicted_and_other_treatments_rest(posterior):
     error = (screen()["guide"] == "g3").sum() ** -0.5
     both = posterior.predict({"guide": "g3", "drug": 2})["mean"]
