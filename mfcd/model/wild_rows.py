@@ -40,6 +40,7 @@ class Usual:
 
         # (n, d) bool: the readings that lie far from the usual ones
         self.far = self._readings & (np.abs(self._z) > self._tolerance[data.level])
+        self.far_settings = data.hard & (np.abs(self._z) > FAR_OUT)
         self._moved = _outside(values, usual) & self._readings
         # (n, d) bool: the settings well beyond those of all rows with ordinary readings
         self.untried = _outside(values, ~self.far.any(axis=1), margin=0.5) & data.hard
@@ -60,7 +61,7 @@ class Usual:
         nearly all its readings left their range, two in variables unrelated to the set one."""
         if not self.untried[row].any():
             return False
-        unrelated = self.far[row] & self._unrelated[self.untried[row]].all(axis=0)
+        unrelated = self._moved[row] & self._unrelated[self.untried[row]].all(axis=0)
         return bool(self._moved[row].sum() < NEARLY_ALL * count or unrelated.sum() < 2)
 
     def _repeated(self, row: int) -> bool:

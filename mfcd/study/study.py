@@ -35,6 +35,7 @@ from mfcd.study.ledger import (
 from mfcd.study.results import load_results, read_results
 from mfcd.study.settings import stored_settings
 from mfcd.study.store import Record, Store, refuse_existing
+from mfcd.study.suspects import suspect_rows, without_wild_rows
 from mfcd.study.uncertainty import SETTLED, contradicting_warnings, is_settled, uncertainty
 from mfcd.tables import Layout, Table, read_table
 from mfcd.tables.categories import Labels
@@ -143,6 +144,7 @@ class Study:
         A row with an `id` answers that experiment, as it was really run; `failed` or `cancelled`
         in its `status` says that it gave no data. A row without an id is extra data. Rows told
         before are skipped. `correct=True` lets an experiment's rows replace its earlier ones.
+        A warning names the rows that are wildly out of line.
         """
         frame = load_results(results, self._layout)
         with self._store.writing():
@@ -156,7 +158,8 @@ class Study:
                 self._store.append(labels_record(read.labels))
             if changes.entries:
                 self._store.append(tell_record(changes.entries))
-        self._synced()  # for the labels, now that they are committed
+        ledger = self._synced()  # with the rows and the labels, now that they are committed
+        news += suspect_rows(changes.entries, frame, read, ledger, self._layout)
         for remark in news:
             warnings.warn(remark, MfcdWarning, stacklevel=2)
         if changes.repeated:
@@ -227,7 +230,11 @@ class Study:
 
     @property
     def _space(self) -> design.Space:
-        return self._laboratory.space(self._synced().unrequested(), self.posterior.data)
+        return self._space_for(self.posterior)
+
+    def _space_for(self, posterior: Posterior) -> design.Space:
+        observed = without_wild_rows(self._ledger.unrequested(), self._layout)
+        return self._laboratory.space(observed, posterior.data)
 
     def _preview(self, n: int) -> pd.DataFrame:
         """What `ask(n=n)` would give, without reserving it."""
@@ -253,7 +260,7 @@ class Study:
         seed = np.random.SeedSequence([self._options.seed, ledger.next_id, ledger.revision])
         plan = design.plan(
             posterior,
-            self._laboratory.space(ledger.unrequested(), posterior.data),
+            self._space_for(posterior),
             budget=left if budget is None else min(float(budget), left),
             n=1 if budget is None and n is None else n,
             pending=_still_possible(ledger.pending, posterior.data.domains),
