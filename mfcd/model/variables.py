@@ -98,7 +98,8 @@ class Columns:
         ):
             if cut[:, v].any():
                 read[sign * values <= sign * limit] = self.data.values[cut[:, v], v][0]
-        return np.maximum(np.round(read), 0) if domain.kind == "count" else read
+        lowest = int(self.data.log[v])  # 0 has no logarithm
+        return np.maximum(np.round(read), lowest) if domain.kind == "count" else read
 
     def _describe(self, v: int) -> Variable:
         data, domain = self.data, self.data.domains[v]
