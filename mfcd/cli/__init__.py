@@ -21,6 +21,7 @@ COMMANDS = [
     "demo",
     "fit",
     "effects",
+    "validate",
     "init",
     "ask",
     "tell",
