@@ -54,7 +54,7 @@ class Fold:
         mean, std = np.zeros((2, len(self.rows), len(data.variables)))
         targets = (data.hard & ~data.treatments)[self.rows]
         for each in np.unique(targets, axis=0):
-            x = np.hstack([doses, *map(self._regressors, np.flatnonzero(each))])
+            x = np.hstack([doses, *map(self._regressors, np.flatnonzero(each).tolist())])
             own, known = (targets == each).all(axis=1), self._known & ~np.isnan(x).any(axis=1)
             if known.any():
                 y = (self.y - self._offset)[known]
@@ -69,8 +69,8 @@ class Fold:
         def predicted(setting: np.ndarray) -> np.ndarray:
             drawn = simulate(setting[None], SAMPLES, seed).reshape(errors.shape).astype(float)
             drawn[:, data.log] = np.log(drawn[:, data.log].clip(np.finfo(float).tiny))
-            ends = [(1 - self._level) / 2, (1 + self._level) / 2]
-            ends = np.quantile(drawn + errors, ends, axis=0, method="nearest")
+            shares = [(1 - self._level) / 2, (1 + self._level) / 2]
+            ends = np.quantile(drawn + errors, shares, axis=0, method="nearest")
             return np.asarray((np.vstack([drawn.mean(axis=0), ends]) - self.center) / self.unit)
 
         settings = np.where(data.hard, data.values, np.inf)[self.rows]
