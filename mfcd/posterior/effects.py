@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from mfcd.posterior.base import Posterior, Simulator
 
 MODELS = 400  # fix the ends of a 90% interval to about 6% of its half width
+FEWEST_MODELS, MODEL_WORK = 128, 12_800  # large systems get this work, divided by their variables
 FIRST_SAMPLES = 4  # for each model; enough where mechanisms are straight, as the noise cancels
 FEWEST_SAMPLES, MOST_SAMPLES = 32, 1024  # the range of the limit on samples, where it does not
 WORK = 40_000  # that limit, times the squared number of variables
@@ -71,7 +72,9 @@ def effect_table(
             raise InputError(f"cause and effect must differ, but both are {cause!r}")
         if posterior.data.treatments[names.index(effect)]:
             raise InputError(f"{effect!r} is a treatment, so nothing has an effect on it")
-    simulate = posterior.simulator(MODELS, seed)
+    models = int(np.clip(MODEL_WORK // len(names), FEWEST_MODELS, MODELS))
+    limit = int(np.clip(WORK // len(names) ** 2, FEWEST_SAMPLES, MOST_SAMPLES))
+    simulate = posterior.simulator(models, seed)
     effects, categories = np.array(names, object)[responses.variable], responses.categories()
     rows = []
     for v in causes:
@@ -84,7 +87,7 @@ def effect_table(
             summary = np.zeros((3, len(probability)))
             if probability[listed].any():
                 draw = _differences(simulate, responses, v, baseline, value)
-                summary = _estimate(draw, probability, len(names), level, seed)
+                summary = _estimate(draw, probability, models, limit, level, seed)
             compared = names[v], domains[v].decode(baseline), domains[v].decode(value)
             rows += [
                 (*compared, effects[r], probability[r], *summary[:, r], categories[r])
@@ -134,18 +137,22 @@ def _differences(
 
 
 def _estimate(
-    draw: Callable[[int, int], np.ndarray], probability: np.ndarray, d: int, level: float, seed: int
+    draw: Callable[[int, int], np.ndarray],
+    probability: np.ndarray,
+    models: int,
+    limit: int,
+    level: float,
+    seed: int,
 ) -> np.ndarray:
-    """(3, R): the mean, lower and upper end of each response's change.
+    """(3, R): the mean, lower and upper end of each response's change, from up to `limit` samples.
 
     Each model's mean change m is estimated from samples, with a variance v. Among the models that
     have a path, the m then vary by τ² + v, of which only τ² is doubt about the system. So each
     one's distance from their mean is multiplied by √(τ² / (τ² + v)) before quantiles are taken.
     """
-    limit = int(np.clip(WORK // d**2, FEWEST_SAMPLES, MOST_SAMPLES))
-    at_once = max(MOST_CELLS // (MODELS * len(probability)), FIRST_SAMPLES)
+    at_once = max(MOST_CELLS // (models * len(probability)), FIRST_SAMPLES)
     seeds = np.random.default_rng(seed)
-    total, squares = np.zeros((2, MODELS, len(probability)))
+    total, squares = np.zeros((2, models, len(probability)))
     shown = probability > (1 - level) / 2
     samples = 0
     while True:
@@ -158,7 +165,7 @@ def _estimate(
         noise = (squares / samples - means**2).clip(0) / (samples - 1)
         # A discrete effect may not have moved yet although a path leads to it.
         still = squares == 0
-        linked = ~still | (still.cumsum(axis=0) > np.ceil((1 - probability) * MODELS))
+        linked = ~still | (still.cumsum(axis=0) > np.ceil((1 - probability) * models))
         count = np.maximum(linked.sum(axis=0), 1)
         centre, mean_noise = total.sum(axis=0) / samples / count, noise.sum(axis=0) / count
         spread = ((means - centre) ** 2).sum(axis=0, where=linked) / count
