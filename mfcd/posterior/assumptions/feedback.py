@@ -9,6 +9,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp, ndtri
 
@@ -59,6 +60,8 @@ class Trial:
         self._rows = (treated | (count == 0)) & np.isin(stratum, stratum[treated])
         self._scores, self._target = scores, target
         self._stratum = np.unique(stratum[self._rows], return_inverse=True)[1]
+        places = np.arange(len(self._stratum))
+        self._members = csr_array((np.ones(len(places)), (self._stratum, places)))
         # After a soft intervention the target's value is an outcome, and so cannot be the dose.
         dose = np.where(data.hard[:, target], scores[:, target], treated)[self._rows]
         self._dose = self._centred(dose[:, None])[:, 0]
@@ -91,11 +94,12 @@ class Trial:
         return np.asarray(x - self._means(x)[self._stratum])
 
     def _means(self, x: np.ndarray) -> np.ndarray:
-        return pd.DataFrame(x).groupby(self._stratum).mean().to_numpy()
+        read = ~np.isnan(x)
+        return np.asarray(self._members @ np.where(read, x, 0) / (self._members @ read).clip(1))
 
     def _tests(self, x: np.ndarray) -> np.ndarray:
         """For each centred column, the size of the z-score of its product with the dose."""
-        spread = self._widened**2 @ np.nan_to_num(self._means(x**2)[self._stratum] + 0 * x)
+        spread = self._widened**2 @ (self._means(x**2)[self._stratum] * ~np.isnan(x))
         return np.asarray(np.abs(self._dose @ np.nan_to_num(x)) / np.sqrt(spread + 1e-300))
 
     def _cautious_test(self, x: np.ndarray) -> float:
