@@ -27,8 +27,8 @@ def broken_assumptions(data: Dataset, residuals: np.ndarray) -> Iterator[str]:
         yield (
             f"the model does not fit: there is feedback among {among}. Experiments show that they "
             "move each other, which no acyclic graph allows, so their edges may be wrong however "
-            "sure they look. Interventions with side effects, or run apart from their controls "
-            "without a `batch` label, would look the same"
+            "sure they look. Interventions would look the same if they had side effects, did not "
+            "fix their target (see `soft`), or were run apart from the controls without a `batch`"
         )
 
 
