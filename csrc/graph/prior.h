@@ -30,6 +30,7 @@ class EdgePrior {
   int d() const { return d_; }
   double log_odds(int child, int parent) const { return log_odds_[at(child, parent)]; }
   bool required(int child, int parent) const { return log_odds(child, parent) == INFINITY; }
+  bool open(int child, int parent) const { return open_[at(child, parent)]; }
   bool forbidden(int child, int parent) const { return log_odds(child, parent) == -INFINITY; }
 
   // A family's share of the log prior.

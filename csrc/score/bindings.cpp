@@ -1,48 +1,18 @@
 // The sampler as Python sees it. Arrays have samples in rows, and mfcd.posterior has checked them.
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
 #include <map>
 
-#include "common/parallel.h"
 #include "graph/chain.h"
 #include "graph/directions.h"
+#include "score/arrays.h"
 #include "score/columns.h"
 #include "score/coupling.h"
 #include "score/network.h"
 #include "score/particles.h"
 #include "score/simulation.h"
 
-namespace py = pybind11;
-
 namespace mfcd {
 namespace sampler {
 namespace {
-
-template <class T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
-using Stop = const std::atomic<bool>&;
-
-template <class T>
-std::vector<T> vector_from(const Array<T>& array) {
-  return {array.data(), array.data() + array.size()};
-}
-
-template <class T>
-Array<T> array_from(const std::vector<T>& values) {
-  return Array<T>(py::ssize_t(values.size()), values.data());
-}
-
-Matrix matrix_from(const Array<double>& array) {
-  Matrix matrix(int(array.shape(0)), int(array.shape(1)));
-  matrix.values = vector_from(array);
-  return matrix;
-}
-
-Array<double> array_from(const Matrix& matrix) {
-  return Array<double>({matrix.rows, matrix.cols}, matrix.values.data());
-}
 
 Table make_table(std::vector<Variable> variables, const Array<double>& x,
                  const std::map<int, Array<double>>& outcomes, const Array<uint8_t>& flags,
@@ -79,28 +49,6 @@ Cases make_cases(const Array<double>& inputs, const Array<double>& y, const Arra
   cases.level = vector_from(level), cases.batch = vector_from(batch),
   cases.soft = vector_from(soft);
   return cases;
-}
-
-// The results of job(0), ..., job(count - 1), computed on threads.
-template <class Job>
-auto in_parallel(size_t count, int threads, Job job) {
-  std::vector<std::invoke_result_t<Job, int, Stop>> results(count);
-  parallel_for(int64_t(count), threads,
-               [&](int64_t task, int, Stop stop) { results[task] = job(int(task), stop); });
-  return results;
-}
-
-uint64_t stream(uint64_t seed, int task) { return Random{seed, uint64_t(task)}.bits(); }
-
-// Rows (draw, cause, effect), as the posterior stores its graphs.
-Array<int> edges_of(const std::vector<Graph>& graphs) {
-  std::vector<int> edges;
-  for (int draw = 0; draw < int(graphs.size()); ++draw) {
-    for (int child = 0; child < int(graphs[draw].size()); ++child) {
-      for (const int parent : graphs[draw][child]) edges.insert(edges.end(), {draw, parent, child});
-    }
-  }
-  return array_from(edges).reshape({py::ssize_t(edges.size() / 3), py::ssize_t(3)});
 }
 
 std::vector<Graph> graphs_from(const Array<int>& edges, int draws, int d) {
@@ -196,12 +144,13 @@ Array<double> outcomes(const Scorer& scorer, const std::vector<const System*>& a
 }
 
 // The mechanisms of some graphs, and an index (levels, particles, d) into them. With a `group_size`
-// of 0 the coefficients are integrated out, and graphs share their common families.
+// of 0 the coefficients are integrated out, and graphs share their common families. Otherwise, the
+// variables from `shown` on are left out, and what they do counts as noise.
 py::dict particles(const Scorer& scorer, const Array<int>& edges, int draws, int lowest,
-                   int group_size, uint64_t seed, int threads) {
-  const int d = scorer.d(), levels = scorer.cascade().levels() - lowest,
+                   int group_size, int shown, uint64_t seed, int threads) {
+  const int d = shown, levels = scorer.cascade().levels() - lowest,
             members = std::max(group_size, 1);
-  const std::vector<Graph> graphs = graphs_from(edges, draws, d);
+  const std::vector<Graph> graphs = graphs_from(edges, draws, scorer.d());
   std::map<std::pair<int, Parents>, std::vector<int>> by_family;
   for (int draw = 0; draw < draws; ++draw) {
     for (int v = 0; v < d; ++v) by_family[{v, graphs[draw][v]}].push_back(draw);
@@ -211,7 +160,7 @@ py::dict particles(const Scorer& scorer, const Array<int>& edges, int draws, int
   const auto parts = in_parallel(users.size(), threads, [&](int f, Stop) {
     const FamilyPtr family = scorer.family(users[f].first.first, users[f].first.second);
     if (group_size == 0) return predictive(scorer, scored(*family), lowest);
-    return drawn(scorer, scored(*family), lowest, int(users[f].second.size()), group_size, seed);
+    return drawn(scorer, scored(*family), lowest, int(users[f].second.size()), group_size, shown, seed);
   });
 
   Particles all;
@@ -309,7 +258,8 @@ void bind_sampler(py::module_ module) {
   py::class_<EdgePrior, std::shared_ptr<EdgePrior>>(module, "EdgePrior")
       .def(py::init([](const Array<double>& log_odds, double reference) {
         return EdgePrior(int(log_odds.shape(0)), vector_from(log_odds), reference);
-      }));
+      }))
+      .def("density", &EdgePrior::density);
   py::class_<Mode>(module, "Mode")
       .def_readwrite("graph", &Mode::graph)
       .def_readonly("score", &Mode::score);
@@ -330,6 +280,7 @@ void bind_sampler(py::module_ module) {
         Random random{seed};
         return self.drawn(random);
       });
+  bind_hidden(module);
   module.def("run_chains", &run_chains);
   py::class_<Scorer>(module, "Scorer")
       .def(py::init([](std::shared_ptr<Data> data, const Cascade& cascade,

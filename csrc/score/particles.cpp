@@ -1,5 +1,7 @@
 #include "score/particles.h"
 
+#include <numeric>
+
 #include "common/random.h"
 #include "score/columns.h"
 
@@ -32,16 +34,20 @@ Vector basis_vector(int size, int index) {
   return vector;
 }
 
+// Parents from `shown` on are taken at their mean, and their straight effects add to the noise.
 void add(Particles& out, const Scorer& scorer, const ScoredFamily& family, const Regression& fit,
-         int level) {
-  const Vector theta = fit.at(level, false);
-  out.append({{int(family.parents.size())},
-              family.parents,
-              {family.units.rows},
-              family.units.values,
-              theta,
-              {std::sqrt(fit.noise_var * scorer.cascade().noise_ratio[level])},
-              {}});
+         int level, int shown) {
+  const Parents& all = family.parents;
+  const Parents parents(all.begin(), std::lower_bound(all.begin(), all.end(), shown));
+  Vector theta = fit.at(level, false), units;
+  const auto first = theta.begin() + 1 + parents.size(), last = theta.begin() + 1 + all.size();
+  const double variance =
+      std::inner_product(first, last, first, fit.noise_var * scorer.cascade().noise_ratio[level]);
+  theta.erase(first, last);
+  for (int h = 0; h < family.units.rows; ++h)
+    units.insert(units.end(), family.units[h], family.units[h] + 1 + parents.size());
+  out.append(
+      {{int(parents.size())}, parents, {family.units.rows}, units, theta, {std::sqrt(variance)}, {}});
 }
 
 }  // namespace
@@ -64,7 +70,7 @@ Particles predictive(const Scorer& scorer, const ScoredFamily& family, int lowes
   const int features = fit.features;
   Particles out;
   for (int level = lowest; level < scorer.cascade().levels(); ++level) {
-    add(out, scorer, family, fit, level);
+    add(out, scorer, family, fit, level, scorer.d());
     // Factoring with the features reversed gives Σ = RᵀR for a lower triangular R.
     std::vector<Vector> reversed;
     for (int f = features - 1; f >= 0; --f)
@@ -80,7 +86,7 @@ Particles predictive(const Scorer& scorer, const ScoredFamily& family, int lowes
 }
 
 Particles drawn(const Scorer& scorer, const ScoredFamily& family, int lowest, int count,
-                int group_size, uint64_t seed) {
+                int group_size, int shown, uint64_t seed) {
   Regression fit = fit_of(scorer, family);
   const Vector mean = fit.coefficients;
   const int size = int(mean.size());
@@ -98,7 +104,7 @@ Particles drawn(const Scorer& scorer, const ScoredFamily& family, int lowest, in
     for (int j = 0; j < size; ++j)
       fit.coefficients[j] = mean[j] + dot(factor[j], noise.data(), j + 1);
     for (int level = lowest; level < scorer.cascade().levels(); ++level)
-      add(out, scorer, family, fit, level);
+      add(out, scorer, family, fit, level, shown);
   }
   return out;
 }

@@ -20,6 +20,6 @@ Particles predictive(const Scorer& scorer, const ScoredFamily& family, int lowes
 // Mechanisms with drawn coefficients: `count` groups of `group_size`, each with one per level from
 // `lowest` up. A group shares the real system's coefficients.
 Particles drawn(const Scorer& scorer, const ScoredFamily& family, int lowest, int count,
-                int group_size, uint64_t seed);
+                int group_size, int shown, uint64_t seed);
 
 }  // namespace mfcd::sampler

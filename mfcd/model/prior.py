@@ -35,11 +35,14 @@ class GraphPrior:
         d = len(self.log_odds)
         return float(np.log(d * (d + 1) / ((self.pairs + d) * (self.pairs + d + 1))))
 
+    def open_edges(self, graph: list[list[int]]) -> int:
+        return int(sum(np.isnan(self.log_odds[some, v]).sum() for v, some in enumerate(graph)))
+
     def expecting(self, graph: list[list[int]]) -> "GraphPrior":
         """This prior, with searches set for graphs about as dense as one."""
-        edges = sum(np.isnan(self.log_odds[parents, v]).sum() for v, parents in enumerate(graph))
+        edges = self.open_edges(graph)
         close = self.expected and abs(np.log((edges + 2) / (self.expected + 2))) < 0.5
-        return self if close else replace(self, expected=max(int(edges), 1))
+        return self if close else replace(self, expected=max(edges, 1))
 
 
 def graph_prior(knowledge: Knowledge, barred: np.ndarray) -> GraphPrior:

@@ -126,7 +126,7 @@ class Samples:
             for rows in [] if nonlinear or self.y else self._alike(chosen):
                 count = self._stand_ins(rows)
                 if count < len(rows):
-                    x[rows[:count]] = _simplex(x[rows])
+                    x[rows[:count]] = simplex(x[rows])
                     weight[rows] = np.where(np.arange(len(rows)) < count, len(rows) / count, 0)
             kept = np.flatnonzero(weight)
             kept = kept[np.argsort(self.data.level[kept], kind="stable")]
@@ -161,7 +161,7 @@ def _sets(kind: np.ndarray) -> list[np.ndarray]:
     return np.split(order, np.flatnonzero(np.diff(kind[order])) + 1)
 
 
-def _simplex(x: np.ndarray) -> np.ndarray:
+def simplex(x: np.ndarray) -> np.ndarray:
     """d + 1 points with the mean and covariance of the rows of x: all a linear model can see."""
     d = x.shape[1]
     mean = x.mean(axis=0)

@@ -1,0 +1,128 @@
+"""Hidden causes: the rows as their sampler takes them, and their values drawn for every row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mfcd._native import sampler
+from mfcd.core.kinds import Domain
+from mfcd.model.cells import Cells
+from mfcd.model.model import Graph, Model
+from mfcd.model.prior import GraphPrior
+from mfcd.model.samples import Samples, simplex
+from mfcd.model.scales import PLAIN
+from mfcd.model.variables import Columns
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Straight mechanisms of d variables, given their parents and k hidden causes."""
+
+    edges: np.ndarray  # rows (cause, effect); hidden causes are numbered from d
+    slopes: np.ndarray  # per edge
+    noise_var: np.ndarray  # (d,)
+
+    @property
+    def count(self) -> int:
+        """Of hidden causes."""
+        return max(int(self.edges[:, 0].max(initial=0)) + 1 - len(self.noise_var), 0)
+
+
+class Conditions:
+    """A model's rows in sets that have the same level, batch and intervened variables."""
+
+    def __init__(self, model: Model) -> None:
+        samples, cascade = model.samples, model.cascade
+        self._x, data = samples.x, samples.data
+        self._rows = samples.conditions
+        self._guides = [rows[samples.guides[rows]] for rows in self._rows]
+        first = [rows[0] for rows in self._rows]
+        level, hard = data.level[first], data.hard[first]
+        shifted = np.where(cascade.offset[level] > 0, level + 1, 0)
+        labels = (data.batch[first] * (len(cascade.offset) + 1) + shifted)[:, None] * 2
+        groups = np.unique(labels + data.soft[first], return_inverse=True)[1].reshape(hard.shape)
+        self._groups = np.where(hard | cascade.loose[level], -1, groups)
+        self._reading_var = cascade.reading_std[level] ** 2 * ~hard
+        self._noise_ratio = cascade.noise_ratio[level]
+
+    @property
+    def samples(self) -> int:
+        """The rows, less those that the intercepts use up."""
+        return sum(map(len, self._guides)) - int(self._groups.max(axis=1).max()) // 2 - 1
+
+    def native(self) -> sampler.Conditions:
+        d, used = self._x.shape[1], [len(rows) > 0 for rows in self._guides]
+        parts = [self._x[rows] for rows in self._guides if len(rows)]
+        points = [simplex(x) if len(x) > d + 1 else x for x in parts]
+        sizes = np.array([len(x) for x in points])
+        counts = np.array([len(x) for x in parts])
+        intercepts = len(np.unique(self._groups.max(axis=1)[used]))
+        return sampler.Conditions(
+            np.vstack(points),
+            np.repeat(counts / sizes * (1 - intercepts / counts.sum()), sizes),
+            np.cumsum(sizes),
+            self._groups[used].T,
+            self._reading_var[used],
+            self._noise_ratio[used],
+        )
+
+    def drawn(self, lines: Lines, random: np.random.Generator) -> np.ndarray:
+        """(n, k) values of the hidden causes, from their posterior in each row."""
+        (n, d), k = self._x.shape, lines.count
+        weights = np.zeros((d + k, d))
+        weights[*lines.edges.T] = lines.slopes
+        residuals, groups = self._x - self._x @ weights[:d], np.empty((n, d), np.intp)
+        for rows, own in zip(self._rows, self._groups, strict=True):
+            groups[rows] = own + 1
+        for column, group in zip(residuals.T, groups.T, strict=True):
+            column -= (np.bincount(group, column) / np.bincount(group).clip(1))[group]
+        variances = np.outer(self._noise_ratio, lines.noise_var) + self._reading_var
+        variances += self._reading_var @ weights[:d] ** 2
+        values = random.standard_normal((n, k))
+        for rows, precision in zip(self._rows, (self._groups >= 0) / variances, strict=True):
+            pull = weights[d:] * precision
+            root = np.linalg.inv(np.linalg.cholesky(np.eye(k) + pull @ weights[d:].T))
+            values[rows] = (residuals[rows] @ pull.T @ root.T + values[rows]) @ root
+        return values
+
+
+def revealed(model: Model, values: np.ndarray) -> Model:
+    """The model with further variables, which have no causes and these (n, k) values."""
+    samples, cells, cascade = model.samples, model.cells, model.cascade
+    data, k = samples.whole, values.shape[1]
+
+    def wider(array: np.ndarray, fill: float = 0) -> np.ndarray:
+        return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, k)], constant_values=fill)
+
+    extra = np.zeros((len(data.values), k))
+    extra[samples.rows] = values
+    names = tuple(f" hidden {number}" for number in range(k))  # no column's name starts so
+    fidelities = tuple(replace(each, noise_std=None, measures=None) for each in data.fidelities)
+    data = replace(
+        data,
+        variables=data.variables + names,
+        fidelities=fidelities,
+        values=np.hstack([data.values, extra]),
+        hard=wider(data.hard),
+        soft=wider(data.soft),
+        log=wider(data.log),
+        domains=data.domains + (Domain(),) * k,
+    )
+    cells = Cells(
+        Columns(data),
+        np.hstack([cells.values, extra]),
+        cells.scales + (PLAIN,) * k,
+        wider(cells.passes_cut),
+        wider(cells.wild),
+    )
+    odds = wider(np.pad(model.prior.log_odds, [(0, k), (0, 0)]), -np.inf)
+    return replace(
+        model,
+        samples=Samples(cells, samples.rows, wider(samples.bias)),
+        prior=GraphPrior(odds, model.prior.expected),
+        cascade=replace(cascade, reading_std=wider(cascade.reading_std), loose=wider(cascade.loose)),
+    )
+
+
+def has_hidden(graph: Graph) -> bool:
+    return any(parents and parents[-1] >= len(graph) for parents in graph)
