@@ -6,7 +6,7 @@ import numpy as np
 
 from mfcd._native import sampler
 from mfcd.core.kinds import Domain
-from mfcd.model.cells import Cells
+from mfcd.model.cells import SEED, Cells
 from mfcd.model.model import Graph, Model
 from mfcd.model.prior import GraphPrior
 from mfcd.model.samples import Samples, simplex
@@ -22,10 +22,29 @@ class Lines:
     slopes: np.ndarray  # per edge
     noise_var: np.ndarray  # (d,)
 
+    @staticmethod
+    def of(leg: sampler.Leg) -> "Lines":
+        edges = [(u, v) for v, parents in enumerate(leg.anchor) for u in parents]
+        numbered = without_gaps(np.array(edges, np.intp).reshape(-1, 2), len(leg.anchor))
+        return Lines(numbered, np.concatenate(leg.slopes), np.array(leg.noise_var))
+
+    @property
+    def graph(self) -> Graph:
+        """With the hidden causes as further variables."""
+        causes, effects = self.edges.T
+        return [causes[effects == v].tolist() for v in range(len(self.noise_var) + self.count)]
+
     @property
     def count(self) -> int:
         """Of hidden causes."""
         return max(int(self.edges[:, 0].max(initial=0)) + 1 - len(self.noise_var), 0)
+
+
+def without_gaps(edges: np.ndarray, d: int) -> np.ndarray:
+    """Rows (..., cause, effect) whose hidden causes have the numbers d, d + 1 and so on."""
+    edges, hidden = edges.astype(np.intp), edges[:, -2] >= d
+    edges[hidden, -2] = d + np.unique(edges[hidden, -2], return_inverse=True)[1]
+    return edges
 
 
 class Conditions:
@@ -36,6 +55,8 @@ class Conditions:
         self._x, data = samples.x, samples.data
         self._rows = samples.conditions
         self._guides = [rows[samples.guides[rows]] for rows in self._rows]
+        # A pair of variables shows only in the rows where neither was filled in.
+        self._read = 1 - model.cells.columns.blank[samples.rows][samples.guides].mean()
         first = [rows[0] for rows in self._rows]
         level, hard = data.level[first], data.hard[first]
         shifted = np.where(cascade.offset[level] > 0, level + 1, 0)
@@ -46,9 +67,9 @@ class Conditions:
         self._noise_ratio = cascade.noise_ratio[level]
 
     @property
-    def samples(self) -> int:
-        """The rows, less those that the intercepts use up."""
-        return sum(map(len, self._guides)) - int(self._groups.max(axis=1).max()) // 2 - 1
+    def size(self) -> int:
+        """The rows or stand-ins that the sampler visits."""
+        return sum(min(len(rows), self._x.shape[1] + 1) for rows in self._guides)
 
     def native(self) -> sampler.Conditions:
         d, used = self._x.shape[1], [len(rows) > 0 for rows in self._guides]
@@ -57,9 +78,10 @@ class Conditions:
         sizes = np.array([len(x) for x in points])
         counts = np.array([len(x) for x in parts])
         intercepts = len(np.unique(self._groups.max(axis=1)[used]))
+        share = max(1 - intercepts / counts.sum(), 1e-3) * self._read**2
         return sampler.Conditions(
             np.vstack(points),
-            np.repeat(counts / sizes * (1 - intercepts / counts.sum()), sizes),
+            np.repeat(share * counts / sizes, sizes),
             np.cumsum(sizes),
             self._groups[used].T,
             self._reading_var[used],
@@ -106,6 +128,7 @@ def revealed(model: Model, values: np.ndarray) -> Model:
         hard=wider(data.hard),
         soft=wider(data.soft),
         log=wider(data.log),
+        treatments=wider(data.treatments),
         domains=data.domains + (Domain(),) * k,
     )
     cells = Cells(
@@ -120,9 +143,20 @@ def revealed(model: Model, values: np.ndarray) -> Model:
         model,
         samples=Samples(cells, samples.rows, wider(samples.bias)),
         prior=GraphPrior(odds, model.prior.expected),
-        cascade=replace(cascade, reading_std=wider(cascade.reading_std), loose=wider(cascade.loose)),
+        cascade=replace(
+            cascade, reading_std=wider(cascade.reading_std), loose=wider(cascade.loose)
+        ),
     )
 
 
-def has_hidden(graph: Graph) -> bool:
-    return any(parents and parents[-1] >= len(graph) for parents in graph)
+def leg_model(model: Model, legs: tuple[Lines, ...], number: int, width: int = 0) -> Model:
+    """The model with one leg's hidden causes drawn, and idle ones that make them `width`."""
+    random = np.random.default_rng([SEED, number])
+    values = Conditions(model).drawn(legs[number], random)
+    idle = random.standard_normal((len(values), max(width - values.shape[1], 0)))
+    return revealed(model, np.hstack([values, idle]))
+
+
+def measured(graph: Graph) -> Graph:
+    """The graph without its hidden causes."""
+    return [[u for u in parents if u < len(graph)] for parents in graph]

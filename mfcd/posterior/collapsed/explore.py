@@ -55,7 +55,7 @@ class Explorer:
 
     def __init__(self, seed: int, chains: int, effort: float) -> None:
         self.chains = chains
-        self._effort = effort
+        self.effort = effort
         self.random = np.random.default_rng(seed)
 
     def seed(self) -> int:
@@ -65,7 +65,7 @@ class Explorer:
         """A mode from each start, best first. An empty start means a fresh one."""
         d = len(model.prior.log_odds)
         kicks = min(20 + d / 2, 120) if model.rich else min(8 * d, 200 + 2 * d)
-        kicks = round(kicks * share * self._effort)
+        kicks = round(kicks * share * self.effort)
         # The search takes reading noise for the system's, so half of it goes by exact rows alone.
         guides = [model] if model.exact_part is None else [model, model.exact_part]
         modes = [
@@ -118,7 +118,7 @@ class Explorer:
         d = len(model.prior.log_odds)
         # A sweep visits every variable, and each visit weighs d parents and perhaps every reading.
         work = d * (d + 20 + 6 * model.reading_cost) * (4 if model.rich else 1)
-        sweeps = np.clip(8e5 / work, 150, 1000 if d > 6 else 2000) * share * self._effort
+        sweeps = np.clip(8e5 / work, 150, 1000 if d > 6 else 2000) * share * self.effort
         draws = int(np.clip(sweeps, 10, 1000 if d <= 6 else 250))
         spacing = max(round(sweeps / draws), 1)
         return Schedule(max(draws * spacing // 5, 10), draws, spacing)

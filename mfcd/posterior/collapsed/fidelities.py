@@ -205,15 +205,19 @@ def _find_loose(model: Model, graph: Graph, level: int) -> Model:
     return model
 
 
+def _with_noise(model: Model, level: int, unknown: np.ndarray, std: float | np.ndarray) -> Cascade:
+    noise = np.where(unknown, std, model.cascade.reading_std[level])
+    return model.cascade.at(level, reading_std=noise)
+
+
 def _learn_reading_noise(model: Model, graph: Graph, level: int, unknown: np.ndarray) -> Model:
-    """One noise for all `unknown` variables, then MacKay's fixed point for each one's own."""
+    """One noise for all `unknown` variables, then each one's own."""
+    common = [_with_noise(model, level, unknown, std) for std in GRIDS["reading_std"]]
+    return each_reading_noise(_best(model, graph, common), graph, level, unknown)
 
-    def with_noise(std: float | np.ndarray) -> Cascade:
-        return model.cascade.at(
-            level, reading_std=np.where(unknown, std, model.cascade.reading_std[level])
-        )
 
-    model = _best(model, graph, [with_noise(std) for std in GRIDS["reading_std"]])
+def each_reading_noise(model: Model, graph: Graph, level: int, unknown: np.ndarray) -> Model:
+    """MacKay's fixed point for each `unknown` variable's noise, drawn towards their common one."""
     for _ in range(6 if model.cascade.reading_std[level, unknown].any() else 0):
         squares, determined = (sums[level] for sums in model.scorer.reading_sums(graph))
         current = model.cascade.reading_std[level, unknown]
@@ -222,6 +226,9 @@ def _learn_reading_noise(model: Model, graph: Graph, level: int, unknown: np.nda
         common = 2 * np.log(current).mean()
         weight = np.maximum(determined, 0) / (np.maximum(determined, 0) + PRIOR_READINGS)
         model = replace(
-            model, cascade=with_noise(np.exp((weight * own + (1 - weight) * common) / 2))
+            model,
+            cascade=_with_noise(
+                model, level, unknown, np.exp((weight * own + (1 - weight) * common) / 2)
+            ),
         )
     return model

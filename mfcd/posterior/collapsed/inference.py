@@ -1,13 +1,16 @@
 """The collapsed method's entry point and options."""
 
 import warnings
+from dataclasses import replace
 from numbers import Integral, Real
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position
+from mfcd.model.hidden import Lines, leg_model
 from mfcd.posterior.base import Diagnostics, State
-from mfcd.posterior.collapsed import checks, gibbs
+from mfcd.posterior.collapsed import checks, gibbs, reading
 from mfcd.posterior.collapsed.explore import Explorer
+from mfcd.posterior.collapsed.hidden import HiddenCauses
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior
 from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.knowledge import Knowledge
@@ -30,15 +33,31 @@ def infer(
         notes: list[str] = []
         start = Start(data, knowledge, Explorer(seed, chains, effort), mechanism, notes)
         start.run(warm)
-        draws, curved = gibbs.sample(start)
-        trusted = start.trust > 0.5
-        figures = checks.convergence(draws, notes)
-        figures |= checks.misfit(start.model, start.graph, trusted, notes)
-        diagnostics = Diagnostics(figures | {"nonlinear": float(curved > 0.5)}, tuple(notes))
-        posterior = CollapsedPosterior(start.model, trusted, draws.edges, diagnostics, start.graph)
+        posterior = _sampled(start, notes)
     for message in posterior.diagnostics.warnings:
         warnings.warn(message, MfcdWarning, stacklevel=4)
     return posterior
+
+
+def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
+    causes, legs = HiddenCauses(start), tuple[Lines, ...]()
+    found, (noisy, graph, gain) = causes.find(), reading.with_noise(start)
+    if found and found.gain > gain:
+        draws, legs, best = causes.sample(found)
+        model = start.model.switched(*found.switches)
+        curved, judged = float(model.curves), (leg_model(model, legs, 0), legs[0].graph)
+    else:
+        if gain > 0:
+            start.model, start.graph = noisy, graph
+        draws, curved = gibbs.sample(start)
+        model, best = judged = start.model, start.graph
+    trusted = start.trust > 0.5
+    shown = replace(draws, edges=draws.edges[draws.edges[:, 1] < len(best)])
+    figures = checks.convergence(shown, notes) | checks.misfit(*judged, trusted, notes)
+    figures["nonlinear"] = float(curved > 0.5)
+    figures["hidden_causes"] = sum(each.count for each in legs) / max(len(legs), 1)
+    diagnostics = Diagnostics(figures, tuple(notes))
+    return CollapsedPosterior(model, trusted, draws.edges, diagnostics, best, legs)
 
 
 def _read(options: dict[str, object]) -> tuple[str, int, float]:

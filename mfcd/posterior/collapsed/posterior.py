@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.threads import thread_count
+from mfcd.model.hidden import Lines, leg_model
 from mfcd.model.model import Graph, Model
 from mfcd.posterior.base import About, Diagnostics, Posterior, Simulator, State
-from mfcd.posterior.collapsed import fidelities, storage
+from mfcd.posterior.collapsed import fidelities, reading, storage
+from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.profiling import stage
 
@@ -29,10 +32,14 @@ class CollapsedPosterior(Posterior):
         edges: np.ndarray,
         diagnostics: Diagnostics,
         best: Graph,
+        legs: tuple[Lines, ...],
     ) -> None:
-        super().__init__(
-            model.samples.whole, model.cells.scaling, edges.astype(np.intp), diagnostics
-        )
+        """The draws come in equally long `legs` if there are hidden causes, and `edges` has theirs."""
+        d, edges = len(best), edges.astype(np.intp)
+        shown = edges[edges[:, 1] < d] if legs else edges
+        super().__init__(model.samples.whole, model.cells.scaling, shown, diagnostics)
+        self._graphs = Graphs(edges, self._draws, d)
+        self._legs, self._width = legs, max((leg.count for leg in legs), default=0)
         self._model = model
         self._trust = trusted
         self._best = best
@@ -64,70 +71,104 @@ class CollapsedPosterior(Posterior):
             departed_edges=np.where(known, departed, np.nan),
         )
 
+    def _confounded(self) -> np.ndarray:
+        return self._graphs.confounded()
+
     def planning_particles(
         self, count: int, about: About, seed: int, all_levels: bool
     ) -> Particles:
+        """With all levels, or about the graph, hidden causes are further, unmeasured variables."""
         from mfcd.kernels import Particles
 
-        cascade = self._model.cascade
+        cascade, d = self._model.cascade, len(self.variables)
         lowest = 0 if all_levels else len(cascade.offset) - 1
         uncertain = cascade.departure[lowest:].any() or cascade.offset[lowest:].any()
         uncertain |= cascade.loose[lowest:].any()
         group_size = 0 if about == "graph" else GROUP_SIZE if uncertain else 1
+        members, hidden = max(group_size, 1), self._width * (all_levels or about == "graph")
         with stage("sample"):
-            draws = self._choose(max(count // max(group_size, 1), 1), seed)
-            weights = None
+            draws, weights = self._choose(max(count // members, 1), seed), None
             if about == "graph":
-                draws, weights = self._distinct(draws)
-            arrays = self._model.scorer.particles(
-                self._edges_of(draws), len(draws), lowest, group_size, seed % 2**64, thread_count()
-            )
+                draws, weights = self._graphs.distinct(draws)
+            parts, places = [], []
+            for model, edges, own in self._by_leg(draws):
+                shape = len(own), lowest, group_size, d + hidden
+                parts.append(model.scorer.particles(edges, *shape, seed % 2**64, thread_count()))
+                places.append(np.add.outer(own * members, np.arange(members)).ravel())
         unmeasured = np.isinf(fidelities.declared(self._model.samples))
+        reading_std = np.where(unmeasured, np.inf, cascade.reading_std)
+        reading_std = reading_std if all_levels else np.zeros((1, d))
         return Particles._basis(
-            **arrays,
-            scaling=self.scaling,
-            reading_std=np.where(unmeasured, np.inf, cascade.reading_std) if all_levels else None,
+            **_merged(parts, np.concatenate(places)),
+            scaling=model.cells.scaling if hidden else self.scaling,
+            reading_std=np.pad(reading_std, [(0, 0), (0, hidden)], constant_values=np.inf),
             weights=weights,
-            group_size=max(group_size, 1),
+            group_size=members,
         )
 
     def simulator(self, count: int, seed: int = 0) -> Simulator:
-        model, columns = self._model, self._model.cells.columns
+        cells, columns, d = self._model.cells, self._model.cells.columns, len(self.variables)
+        learned = self._model.cascade.reading_std[-1] * reading.undeclared(self._model)
+        if learned.any():
+            return self._read_with(learned, super().simulator(count, seed))
         counts = [each.kind == "count" for each in self.data.domains]
-        if not (model.shapes or model.samples.y or columns.censored.any() or any(counts)):
+        gaussian = not (self._model.shapes or self._model.samples.y or columns.censored.any())
+        if gaussian and not (any(counts) or self._legs):
             return super().simulator(count, seed)
-        edges = self._edges_of(self._choose(count, seed))
-        systems = model.scorer.systems(edges, count, seed % 2**64, thread_count())
+        systems = [None] * count
+        for model, edges, own in self._by_leg(self._choose(count, seed)):
+            stream = (seed + int(own[0])) % 2**64
+            drawn = model.scorer.systems(edges, len(own), stream, thread_count())
+            for place, system in zip(own, drawn, strict=True):
+                systems[place] = system
 
         def simulate(settings: np.ndarray, samples: int, seed: int) -> np.ndarray:
             inputs = self.scaling.to_model(settings)
+            inputs = np.pad(inputs, [(0, 0), (0, self._width)], constant_values=np.nan)
             drawn = model.scorer.outcomes(systems, inputs, samples, seed % 2**64, thread_count())
-            for v in range(len(self.variables)):
-                drawn[..., v] = columns.readings(v, model.cells.value(v, drawn[..., v]))
+            drawn = drawn[..., :d]
+            for v in range(d):
+                drawn[..., v] = columns.readings(v, cells.value(v, drawn[..., v]))
             return np.where(np.isnan(settings)[:, None, None], drawn, settings[:, None, None])
 
         return simulate
 
-    def _distinct(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One of the draws for each graph among them, and the share that are that graph."""
-        d = len(self.variables)
-        code = np.random.default_rng(0).integers(2**63, size=(d, d), dtype=np.uint64)
-        digest = np.zeros(self._draws, np.uint64)
-        np.add.at(digest, self._edges[:, 0], code[self._edges[:, 1], self._edges[:, 2]])
-        _, first, counts = np.unique(digest[draws], return_index=True, return_counts=True)
-        return draws[first], counts / len(draws)
+    def _read_with(self, noise_std: np.ndarray, exact: Simulator) -> Simulator:
+        """A user who declared no reading noise knows the system only by its readings."""
+        cells = self._model.cells
 
-    def _edges_of(self, draws: np.ndarray) -> np.ndarray:
-        """The edges of some draws, numbered anew."""
-        bounds = np.searchsorted(self._edges[:, 0], np.arange(self._draws + 1))
-        sizes = np.diff(bounds)[draws]
-        starts = np.repeat(bounds[draws] - (np.cumsum(sizes) - sizes), sizes)
-        edges = self._edges[starts + np.arange(sizes.sum())]
-        edges[:, 0] = np.repeat(np.arange(len(draws)), sizes)
-        return edges
+        def simulate(settings: np.ndarray, samples: int, seed: int) -> np.ndarray:
+            drawn = self.scaling.to_model(exact(settings, samples, seed))
+            drawn += noise_std * np.random.default_rng(seed).standard_normal(drawn.shape[1:])
+            for v in range(len(self.variables)):
+                drawn[..., v] = cells.columns.readings(v, cells.value(v, drawn[..., v]))
+            return np.where(np.isnan(settings)[:, None, None], drawn, settings[:, None, None])
+
+        return simulate
+
+    def _by_leg(self, draws: np.ndarray) -> Iterator[tuple[Model, np.ndarray, np.ndarray]]:
+        """Each model that some of the draws need, their edges, and their places among `draws`."""
+        legs = draws * len(self._legs) // self._draws
+        for number in np.unique(legs).tolist():
+            own, model = np.flatnonzero(legs == number), self._model
+            model = leg_model(model, self._legs, number, self._width) if self._legs else model
+            yield model, self._graphs.edges_of(draws[own]), own
 
     def state(self) -> State:
-        return storage.pack(self._model, self._trust, self._edges, self.diagnostics, self._best)
+        return storage.pack(
+            self._model, self._trust, self._graphs.edges, self.diagnostics, self._best, self._legs
+        )
+
+
+def _merged(parts: list[dict[str, Any]], places: np.ndarray) -> dict[str, Any]:
+    """Several tables of families as one, with their particles at these places."""
+    starts = np.cumsum([0, *(len(part["noise_std"]) for part in parts)])
+    index = np.hstack([part["index"] + start for part, start in zip(parts, starts, strict=False)])
+    return {
+        name: None if first is None else np.concatenate([part[name] for part in parts])
+        for name, first in parts[0].items()
+        if name != "index"
+    } | {"index": index[:, np.argsort(places)]}
 
 
 def restore(data: Dataset, knowledge: Knowledge, state: State) -> CollapsedPosterior:

@@ -6,6 +6,7 @@ import numpy as np
 
 from mfcd.core.dataset import Dataset
 from mfcd.model.cells import Cells
+from mfcd.model.hidden import Lines
 from mfcd.model.model import Cascade, Graph, Model, Network, graph_of
 from mfcd.model.prior import GraphPrior
 from mfcd.model.samples import Samples
@@ -13,11 +14,16 @@ from mfcd.model.scales import Scale
 from mfcd.model.variables import Columns
 from mfcd.posterior.base import Diagnostics, State
 
-VERSION = 1
+VERSION = 2
 
 
 def pack(
-    model: Model, trusted: np.ndarray, edges: np.ndarray, diagnostics: Diagnostics, best: Graph
+    model: Model,
+    trusted: np.ndarray,
+    edges: np.ndarray,
+    diagnostics: Diagnostics,
+    best: Graph,
+    legs: tuple[Lines, ...],
 ) -> State:
     cells, networks = model.cells, model.networks
     best_edges = [(0, cause, effect) for effect, causes in enumerate(best) for cause in causes]
@@ -43,13 +49,19 @@ def pack(
         "trusted": trusted,
         "edges": edges.astype(np.int32),
         "best_edges": np.array(best_edges, np.int32).reshape(-1, 3),
+        "leg_sizes": np.array([len(leg.slopes) for leg in legs], np.int32),
+        "leg_edges": np.vstack([np.empty((0, 2), np.intp), *(leg.edges for leg in legs)]),
+        "leg_slopes": np.concatenate([[], *(leg.slopes for leg in legs)]),
+        "leg_noise_var": np.array([leg.noise_var for leg in legs]),
         "figure_names": np.array(list(diagnostics.figures), str),
         "figures": np.array(list(diagnostics.figures.values()), float),
         "warnings": np.array(diagnostics.warnings, str),
     }
 
 
-def unpack(data: Dataset, state: State) -> tuple[Model, np.ndarray, np.ndarray, Diagnostics, Graph]:
+def unpack(
+    data: Dataset, state: State
+) -> tuple[Model, np.ndarray, np.ndarray, Diagnostics, Graph, tuple[Lines, ...]]:
     """The arguments of `pack`."""
     columns = Columns(data)
     values = columns.values.copy()
@@ -72,7 +84,11 @@ def unpack(data: Dataset, state: State) -> tuple[Model, np.ndarray, np.ndarray, 
     figures = dict(zip(state["figure_names"].tolist(), state["figures"].tolist(), strict=True))
     diagnostics = Diagnostics(figures, tuple(state["warnings"].tolist()))
     best = graph_of(state["best_edges"], 0, len(data.variables))
-    return model, state["trusted"], state["edges"], diagnostics, best
+    parts = (
+        np.split(state[f"leg_{name}"], state["leg_sizes"].cumsum()) for name in ("edges", "slopes")
+    )
+    legs = tuple(map(Lines, *parts, state["leg_noise_var"]))
+    return model, state["trusted"], state["edges"], diagnostics, best, legs
 
 
 def networks_from(state: State) -> tuple[Network, ...]:

@@ -1,0 +1,103 @@
+"""Whether the data show hidden causes, and the chains if they do."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mfcd._native import sampler
+from mfcd.core.threads import thread_count
+from mfcd.model.hidden import Conditions, Lines, measured, revealed, without_gaps
+from mfcd.model.model import Graph, Model
+from mfcd.posterior.collapsed import choices
+from mfcd.posterior.collapsed.explore import STUCK, Draws, Stretch, joined
+from mfcd.posterior.collapsed.start import Start
+from mfcd.profiling import stage
+
+FEWEST_ROWS = 30
+LEGS = 4  # of each chain; hidden causes come and go between them
+SMALL = 2e5  # variables² × rows, up to which the searches do all that they can
+AGREED = 3.0  # nats between two searches that need no more
+
+Mode = tuple[Graph, float]  # a graph with hidden parents, and its score
+
+
+@dataclass(frozen=True)
+class Found:
+    modes: list[Mode]  # best first
+    gain: float  # in nats, over the start's graph
+    switches: tuple[bool, bool]
+
+
+class HiddenCauses:
+    """Searches with straight mechanisms and Gaussian noise. The whole model judges the result."""
+
+    def __init__(self, start: Start) -> None:
+        self._start, self._explorer, self._model = start, start.explorer, start.model
+        self._conditions = Conditions(start.model)
+        self._native, self._prior = self._conditions.native(), start.model.prior.native
+        self._work = len(start.graph) ** 2 * self._conditions.size  # of a sweep
+
+    def find(self) -> Found | None:
+        """Hidden causes that explain the data better than the start's graph does."""
+        start, model = self._start, self._model
+        if model.samples.guides.sum() < FEWEST_ROWS:
+            return None
+        modes = self._search([start.graph] * 2, tries=1 if model.rich else 4)
+        graph, score = modes[0]
+        if graph == measured(graph):
+            return None
+        gain = score - self._native.score(self._prior, start.graph)
+        switches = model.curves, model.shapes
+        if gain > 0 and (model.rich or model.cascade.noisy.any()):
+            extra, switches = self._beyond_lines(graph)
+            gain += extra
+        return Found(modes, gain, switches) if gain > 0 else None
+
+    def sample(self, found: Found) -> tuple[Draws, tuple[Lines, ...], Graph]:
+        """The chains' graphs, straight mechanisms for each of their legs, and the best graph."""
+        chains, d, modes = self._explorer.chains, len(self._start.graph), found.modes
+        for _ in range(3 if self._work < SMALL else 1):
+            if modes[0][1] - modes[1][1] > AGREED:
+                modes = self._search([graph for graph, _ in modes], tries=4)
+        best, top = modes[0]
+        graphs = [graph for graph, score in modes if score > top - STUCK] * chains
+        draws = round(np.clip(50 * SMALL / self._work, 6, 40) * self._explorer.effort)
+        with stage("sample"):
+            legs = sum(self._run(graphs[:chains], LEGS, max(draws, 2)), [])
+        stretches = [Stretch(without_gaps(leg.edges, d), np.array(leg.scores), []) for leg in legs]
+        return joined(stretches, chains), tuple(map(Lines.of, legs)), measured(best)
+
+    def _search(self, starts: list[Graph], tries: float) -> list[Mode]:
+        """A mode from each start, best first. Larger problems get fewer tries."""
+        tries = np.clip(SMALL * tries / self._work, 1, tries) * self._explorer.effort
+        passes = 5 if self._work < SMALL else 1 if self._work < 50 * SMALL else 0
+        seed = self._explorer.seed()
+        modes = self._native.search(self._prior, starts, tries, passes, seed, thread_count())
+        return sorted(modes, key=lambda mode: -mode[1])
+
+    def _run(self, graphs: list[Graph], legs: int, draws: int) -> list[list[sampler.Leg]]:
+        seed = self._explorer.seed()
+        return list(self._native.run(self._prior, graphs, legs, draws, seed, thread_count()))
+
+    def _beyond_lines(self, graph: Graph) -> tuple[float, tuple[bool, bool]]:
+        """What the whole model adds to the gain of a graph, and under which switches.
+
+        The hidden causes are drawn as the straight mechanisms have them, so it is a lower bound.
+        """
+        model, samples = self._model, self._model.samples
+        lines = Lines.of(self._run([graph], 1, 0)[0][0])
+        shown = revealed(model, self._conditions.drawn(lines, self._explorer.random))
+        rows = samples.rows.copy()
+        rows[rows] = samples.guides
+        shown, graph = shown.on_rows(rows), lines.graph
+        few = [s for s in self._start.switches if s <= (model.curves, model.shapes)]
+        shown = choices.pick_switches(shown, few, lambda each: each.score(graph), choices.likeliest)
+        extra = _richness(shown, graph) - _richness(model.on_rows(rows), self._start.graph)
+        return extra, (shown.curves, shown.shapes)
+
+
+def _richness(model: Model, graph: Graph) -> float:
+    """A graph's score beyond that of straight, Gaussian and independent families."""
+    plain = replace(model, gaussian=True, curves=False, shapes=False).family_scores(graph).sum()
+    density = model.prior.native.density(0, model.prior.open_edges(graph))
+    return float(model.score(graph) - density + model.log_switch_prior - plain)
