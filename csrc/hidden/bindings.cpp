@@ -6,7 +6,6 @@
 namespace mfcd::sampler {
 namespace {
 
-
 Conditions make_conditions(const Array<double>& x, const Array<double>& weight,
                            const Array<int>& ends, const Array<int>& group,
                            const Array<double>& reading_var, const Array<double>& noise_ratio) {
@@ -102,13 +101,13 @@ void bind_hidden(py::module_ module) {
                return find(data, prior, starts[c], c, tries, passes, stream(seed, c), stop);
              });
            })
-      .def("run", [](const Conditions& data, const EdgePrior& prior,
-                     const std::vector<Graph>& starts, int legs, int draws, uint64_t seed,
-                     int threads) {
-        return in_parallel(starts.size(), threads, [&](int c, Stop stop) {
-          return run(data, prior, starts[c], legs, draws, stream(seed, c), stop);
-        });
-      });
+      .def("run",
+           [](const Conditions& data, const EdgePrior& prior, const std::vector<Graph>& starts,
+              int legs, int draws, uint64_t seed, int threads) {
+             return in_parallel(starts.size(), threads, [&](int c, Stop stop) {
+               return run(data, prior, starts[c], legs, draws, stream(seed, c), stop);
+             });
+           });
 }
 
 }  // namespace mfcd::sampler

@@ -205,7 +205,8 @@ Matrix Lines::centred(int v, const Parents& parents, const Belief& belief, const
     std::fill(mean.begin(), mean.end(), 0.0);
     for (int c = 0, r = 0; c < data_->size(); r = data_->ends[c++]) {
       if (const int g = data_->group_of(v, c); g >= 0)
-        mean[g] += u < d_ ? sums_[u][c] / variance[c] : dot(from + r, &weights[r], data_->ends[c] - r);
+        mean[g] +=
+            u < d_ ? sums_[u][c] / variance[c] : dot(from + r, &weights[r], data_->ends[c] - r);
     }
     for (int c = 0; c < data_->size(); ++c) {
       const int g = data_->group_of(v, c);
@@ -326,12 +327,13 @@ void Lines::rotate(int a, int b, double angle) {
   }
 }
 
-Vector Lines::gains(int v) {
+Vector Lines::gains(int v, bool additions) {
   const Line& line = lines_[v];
   const int k = int(line.parents.size());
   std::vector<int> causes;
   for (int cause = d_; cause < d_ + slots_; ++cause) {
-    if (!children_[cause].empty()) causes.push_back(cause);
+    const bool own = std::binary_search(line.parents.begin(), line.parents.end(), cause);
+    if (additions ? !children_[cause].empty() : own) causes.push_back(cause);
   }
   count(v, -1);
   const Belief others = belief(causes);
@@ -344,7 +346,17 @@ Vector Lines::gains(int v) {
   cholesky(factor);
 
   const double n = samples_[v], left = factor[k][k] * factor[k][k];
-  Vector out(d_ + slots_, -INFINITY), cross(k + 1), total(groups_[v]), sum(groups_[v]);
+  Vector out(d_ + slots_, -INFINITY);
+  const Vector slopes = coefficients_of(factor);
+  const Matrix inverse = invert_lower(factor, k);
+  for (int p = 0; p < k; ++p) {
+    double doubt = 0;
+    for (int f = p; f < k; ++f) doubt += inverse[f][p] * inverse[f][p];
+    out[line.parents[p]] = -n / 2 * std::log1p(slopes[p] * slopes[p] / (doubt * left));
+  }
+  if (!additions) return out;
+
+  Vector cross(k + 1), total(groups_[v]), sum(groups_[v]);
   Vector precision(data_->size());
   for (int c = 0; c < data_->size(); ++c) {
     if (data_->group_of(v, c) >= 0)
@@ -354,13 +366,15 @@ Vector Lines::gains(int v) {
     for (int f = 0; f <= k; ++f) cross[f] = products[f][at];
     solve_lower(factor, cross.data(), k + 1);
     const double share = cross[k] * cross[k] / (spread - dot(cross.data(), cross.data(), k) + 1e-6);
-    return -n / 2 * std::log1p(-std::clamp(share, 0.0, 1 - 1e-9));
+    return n * share / (2 - std::clamp(share, 0.0, 1.0));  // close to −n/2 log(1 − share)
   };
   const Matrix with_measured = products(wz, data_->x);
   for (int u = 0; u < d_; ++u) {
+    if (out[u] > -INFINITY) continue;
     double spread = dot(sum_squares_[u], precision.data(), data_->size());
     std::fill(sum.begin(), sum.end(), 0.0);
-    for (int c = 0; c < data_->size(); ++c) {
+    if (groups_[v] == 1) sum[0] = dot(sums_[u], precision.data(), data_->size());
+    for (int c = 0; c < data_->size() && groups_[v] > 1; ++c) {
       if (precision[c] > 0) sum[data_->group_of(v, c)] += sums_[u][c] * precision[c];
     }
     for (int g = 0; g < groups_[v]; ++g) spread -= total[g] > 0 ? sum[g] * sum[g] / total[g] : 0;
@@ -368,15 +382,10 @@ Vector Lines::gains(int v) {
   }
   if (!causes.empty()) {
     const Matrix with_hidden = products(wz, others.mean), wm = weighted(others.mean, weights);
-    for (int h = 0; h < int(causes.size()); ++h)
-      out[causes[h]] = adding(with_hidden, h, dot(wm[h], others.mean[h], wm.cols));
-  }
-  const Vector slopes = coefficients_of(factor);
-  const Matrix inverse = invert_lower(factor, k);
-  for (int p = 0; p < k; ++p) {
-    double doubt = 0;
-    for (int f = p; f < k; ++f) doubt += inverse[f][p] * inverse[f][p];
-    out[line.parents[p]] = -n / 2 * std::log1p(slopes[p] * slopes[p] / (doubt * left));
+    for (int h = 0; h < int(causes.size()); ++h) {
+      if (out[causes[h]] == -INFINITY)
+        out[causes[h]] = adding(with_hidden, h, dot(wm[h], others.mean[h], wm.cols));
+    }
   }
   return out;
 }

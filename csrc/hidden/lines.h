@@ -3,7 +3,8 @@
 // The hidden causes h are independent standard Gaussians, and are integrated out row by row. Given
 // all other variables' residuals they are N(m, S), so one mechanism is a regression on its measured
 // parents and on m, whose noise has λᵀSλ added. Fitting the mechanisms in turn that way reaches the
-// joint maximum, as in residual iterative conditional fitting (Drton, Eichler and Richardson, 2009).
+// joint maximum, as in residual iterative conditional fitting (Drton, Eichler and Richardson,
+// 2009).
 #pragma once
 
 #include "common/random.h"
@@ -52,8 +53,9 @@ class Lines {
   // Turns two hidden causes into each other by an angle. That changes no likelihood.
   void rotate(int a, int b, double angle);
 
-  // Per variable and slot, about the change in log likelihood from adding or removing that parent.
-  Vector gains(int v);
+  // Per variable and slot, about the change in log likelihood from removing that parent, or from
+  // adding it. Without `additions`, theirs are −∞.
+  Vector gains(int v, bool additions);
 
   // Changes can be undone until they are committed.
   struct Mark {

@@ -22,16 +22,38 @@ Parents joined(const Parents& a, const Parents& b) {
   return all;
 }
 
+// Of a hidden cause's set of children. Beyond two, a number s of them has a prior of about 1 / s.
+double log_cause_prior(int size, double all) {
+  if (size < 2 || size > all) return 0;
+  const double sets = log_gamma(all + 1) - log_gamma(size + 1) - log_gamma(all - size + 1);
+  return std::log(size == 2 ? kPairShare : (1 - kPairShare) / size / std::log((all + 0.5) / 2.5)) -
+         sets;
+}
+
+// The second term matters where the slopes are many for the samples.
+double slopes_cost(double slopes, double samples) {
+  const double n = std::max(samples, 3.0);
+  return slopes * (std::log(n) + (slopes + 1) / std::max(n - slopes - 2, 0.1)) / 2;
+}
+
 }  // namespace
 
 Walk::Walk(const Conditions& data, const EdgePrior& prior, const Graph& start, uint64_t seed,
            const std::atomic<bool>& stop)
-    : prior_(&prior), stop_(&stop), d_(data.d()), lines_(data, kSlots), exposed_(d_), random_{seed} {
+    : prior_(&prior),
+      stop_(&stop),
+      d_(data.d()),
+      lines_(data, kSlots),
+      exposed_(d_),
+      cost_(d_, kMostParents + kSlots),
+      random_{seed} {
   for (int v = 0; v < d_; ++v) {
     for (int u = 0; u < d_; ++u) exposed_[v] |= !prior.forbidden(v, u);
-    exposed_count_ += exposed_[v];
+    for (int k = 0; k < cost_.cols; ++k) cost_[v][k] = slopes_cost(k, lines_.samples(v));
     lines_.refit(v, start[v]);
   }
+  const double exposed = std::count(exposed_.begin(), exposed_.end(), true);
+  for (int size = 0; size <= d_ + 1; ++size) cause_prior_.push_back(log_cause_prior(size, exposed));
   for (double before = -INFINITY; score() > before + kTie && !stop;) {
     before = score();
     relax(random_.permutation(d_), 2);
@@ -68,22 +90,14 @@ int Walk::open_edges() const {
   return count;
 }
 
-// Of a hidden cause's set of children. Beyond two, a number s of them has a prior of about 1 / s.
-double Walk::cause_prior(int size) const {
-  const double all = exposed_count_;
-  const double sets = log_gamma(all + 1) - log_gamma(size + 1) - log_gamma(all - size + 1);
-  const double share = size == 2 ? kPairShare : (1 - kPairShare) / size / std::log((all + 0.5) / 2.5);
-  return std::log(share) - sets;
-}
-
-// Of so many slopes. The second term matters where they are many for the rows.
-double Walk::cost(int v, int parents) const {
-  const double n = std::max(lines_.samples(v), 3.0), k = parents;
-  return k * std::log(n) / 2 + k * (k + 1) / std::max(n - k - 2, 0.1) / 2;
+double Walk::density(int edges) const {
+  for (int known = int(density_.size()); known <= edges; ++known)
+    density_.push_back(density_.back() + prior_->density(known - 1, known));
+  return density_[std::max(edges, 0)];
 }
 
 double Walk::log_prior() const {
-  double total = prior_->density(0, open_edges());
+  double total = density(open_edges());
   for (int v = 0; v < d_; ++v) {
     int slopes = 0;
     for (const int u : lines_[v].parents) {
@@ -96,21 +110,22 @@ double Walk::log_prior() const {
   for (int cause = d_, count = 0; cause < d_ + kSlots; ++cause) {
     if (size(cause) < 2) continue;
     const double odds = ++count == 1 ? kAnyHidden / (1 - kAnyHidden) * (1 - kOneMore) : kOneMore;
-    total += cause_prior(size(cause)) + std::log(odds * count);  // causes have no names
+    total += cause_prior_[size(cause)] + std::log(odds * count);  // causes have no names
   }
   return total;
 }
 
 // About the change in score from adding or removing each parent; −∞ where that may not be.
-Vector Walk::gains(int v) {
-  Vector gain = lines_.gains(v);
+Vector Walk::gains(int v, bool additions) {
+  Vector gain = lines_.gains(v, additions);
   const int k = int(lines_[v].parents.size()), edges = open_edges();
   const bool room = k < std::min<double>(kMostParents, (lines_.samples(v) - 3) / 2);
   const double more = cost(v, k + 1) - cost(v, k), less = cost(v, k) - cost(v, k - 1);
-  const double denser = prior_->density(edges, edges + 1);
-  const double sparser = edges ? prior_->density(edges, edges - 1) : 0;
-  descend(lines_.children(), v, below_);
+  const double denser = density(edges + 1) - density(edges);
+  const double sparser = density(edges - 1) - density(edges);
+  if (additions) descend(lines_.children(), v, below_);
   for (int u = 0; u < d_ + kSlots; ++u) {
+    if (gain[u] == -INFINITY) continue;
     const bool there = has(v, u);
     if (!open(v, u) || (!there && (!room || below_[u] || (u >= d_ && size(u) < 2)))) {
       gain[u] = -INFINITY;
@@ -118,11 +133,9 @@ Vector Walk::gains(int v) {
       const double odds = prior_->log_odds(v, u), shared = prior_->open(v, u);
       gain[u] += there ? less - odds + shared * sparser : odds + shared * denser - more;
     } else if (!there) {
-      gain[u] += cause_prior(size(u) + 1) - cause_prior(size(u)) - more;
+      gain[u] += cause_prior_[size(u) + 1] - cause_prior_[size(u)] - more;
     } else {
-      gain[u] += less + (size(u) > 2 ? cause_prior(size(u) - 1) : 0) -
-                 (size(u) > 1 ? cause_prior(size(u)) : -1);
-      if (size(u) == 3) gain[u] += less;
+      gain[u] += (size(u) == 3 ? 2 : 1) * less + cause_prior_[size(u) - 1] - cause_prior_[size(u)];
     }
   }
   for (const int cause : pinned_) gain[cause] = -INFINITY;
@@ -177,9 +190,9 @@ bool Walk::toggles(int v, int parent, double bar) {
 }
 
 // It leaves the parents `held` as they are. Returns whether anything changed.
-bool Walk::climb(int v, const std::vector<int>& held) {
+bool Walk::climb(int v, const std::vector<int>& held, bool additions) {
   for (bool changed = false; exposed_[v]; changed = true) {
-    Vector gain = gains(v);
+    Vector gain = gains(v, additions);
     for (const int u : held) gain[u] = -INFINITY;
     bool stepped = false;
     for (int tries = 0; tries < 2 && !stepped; ++tries) {
@@ -272,10 +285,11 @@ void Walk::kick(int u, int v, bool births, double bar) {
   if (!allowed) return judge(mark, INFINITY);
   with_partners(moved);
   relax(moved, 2);
-  for (const int each : moved) climb(each, each == u || each == v ? held : std::vector<int>());
+  for (const int each : moved)
+    climb(each, each == u || each == v ? held : std::vector<int>(), false);
   relax(moved, 1);
   // What a kick costs in a sparse graph can be made up only by a few further steps.
-  if (score() > needed - 10 * cost(v, 1)) {
+  if (score() > needed - 6 * cost(v, 1)) {
     for (const int each : moved) climb(each);
     relax(moved, 2);
   }
@@ -311,8 +325,8 @@ void Walk::rotate(int a, int b, double bar) {
   const Parents moved = joined(of_a, of_b);
   const Line& line = lines_[common[random_.below(common.size())]];
   const auto slope = [&](int cause) {
-    return line.slopes[std::find(line.parents.begin(), line.parents.end(), cause) -
-                       line.parents.begin()];
+    return line
+        .slopes[std::find(line.parents.begin(), line.parents.end(), cause) - line.parents.begin()];
   };
   lines_.rotate(a, b, std::atan2(slope(b), slope(a)));
   for (int round = 0; round < 2; ++round) {
@@ -337,7 +351,7 @@ void Walk::drop(int cause, double bar) {
   judge(mark, needed);
 }
 
-void Walk::kick_all(double temperature, bool births) {
+void Walk::kick_all(double temperature, bool births, bool turns) {
   const auto bar = [&] { return temperature ? temperature * std::log(random_.uniform()) : -kTie; };
   for (const int v : random_.permutation(d_)) {
     for (const int u : Parents(lines_[v].parents)) {
@@ -345,7 +359,7 @@ void Walk::kick_all(double temperature, bool births) {
       if (!has(v, u)) continue;
       if (u < d_) {
         // Equivalent graphs tie, and half of the turns between them are left out.
-        if (!temperature || random_.below(2)) kick(u, v, false, bar());
+        if (turns && (!temperature || random_.below(2))) kick(u, v, false, bar());
         if (births && has(v, u)) kick(u, v, true, bar());
         if (births && has(v, u)) confound(u, v, bar());
       } else if (size(u) <= kSmall) {
@@ -366,7 +380,10 @@ void Walk::settle(bool births) {
   climb_all();
   for (double before = -INFINITY; score() > before + 1 && !*stop_;) {
     before = score();
-    kick_all(0, births);
+    // Without hidden causes, the search over orders has done better than turns would.
+    kick_all(0, births,
+             std::any_of(lines_.children().begin() + d_, lines_.children().end(),
+                         [](const Parents& children) { return !children.empty(); }));
     climb_all();
   }
 }

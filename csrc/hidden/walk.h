@@ -23,8 +23,9 @@ class Walk {
   void climb_all();
 
   // Turns each joined pair into something else and climbs from there. A loss of `temperature` nats
-  // is accepted with probability 1/e. New hidden causes arise only if `births`.
-  void kick_all(double temperature, bool births);
+  // is accepted with probability 1/e. New hidden causes arise only if `births`, and edges are
+  // turned round only if `turns`.
+  void kick_all(double temperature, bool births, bool turns = true);
 
   // Kicks until that gains no more.
   void settle(bool births);
@@ -48,15 +49,15 @@ class Walk {
   int free_slot() const;
   int open_edges() const;
   double log_prior() const;
-  double cause_prior(int size) const;
-  double cost(int v, int parents) const;
-  Vector gains(int v);
+  double density(int edges) const;
+  double cost(int v, int slopes) const { return cost_[v][std::clamp(slopes, 0, cost_.cols - 1)]; }
+  Vector gains(int v, bool additions = true);
 
   void set(int v, const Parents& parents);
   void relax(const std::vector<int>& variables, int rounds);
   void with_partners(std::vector<int>& variables) const;
   bool toggles(int v, int parent, double bar);
-  bool climb(int v, const std::vector<int>& held = {});
+  bool climb(int v, const std::vector<int>& held = {}, bool additions = true);
   Parents pooled(int v, Parents own, const Parents& others);
   bool point(int cause, int effect, std::vector<int>& moved);
   void kick(int u, int v, bool births, double bar);
@@ -70,9 +71,11 @@ class Walk {
   const std::atomic<bool>* stop_;
   int d_;
   Lines lines_;
-  std::vector<char> exposed_;  // per variable: whether it may have causes at all
-  int exposed_count_ = 0;
-  std::vector<int> pinned_;  // hidden causes that keep their children for now
+  std::vector<char> exposed_;    // per variable: whether it may have causes at all
+  mutable Vector density_{0.0};  // by the number of open edges
+  Vector cause_prior_;           // by the number of children
+  Matrix cost_;                  // (d, slopes)
+  std::vector<int> pinned_;      // hidden causes that keep their children for now
   Random random_;
   std::vector<char> below_;  // scratch
 };

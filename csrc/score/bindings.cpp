@@ -160,7 +160,8 @@ py::dict particles(const Scorer& scorer, const Array<int>& edges, int draws, int
   const auto parts = in_parallel(users.size(), threads, [&](int f, Stop) {
     const FamilyPtr family = scorer.family(users[f].first.first, users[f].first.second);
     if (group_size == 0) return predictive(scorer, scored(*family), lowest);
-    return drawn(scorer, scored(*family), lowest, int(users[f].second.size()), group_size, shown, seed);
+    return drawn(scorer, scored(*family), lowest, int(users[f].second.size()), group_size, shown,
+                 seed);
   });
 
   Particles all;

@@ -46,8 +46,13 @@ void add(Particles& out, const Scorer& scorer, const ScoredFamily& family, const
   theta.erase(first, last);
   for (int h = 0; h < family.units.rows; ++h)
     units.insert(units.end(), family.units[h], family.units[h] + 1 + parents.size());
-  out.append(
-      {{int(parents.size())}, parents, {family.units.rows}, units, theta, {std::sqrt(variance)}, {}});
+  out.append({{int(parents.size())},
+              parents,
+              {family.units.rows},
+              units,
+              theta,
+              {std::sqrt(variance)},
+              {}});
 }
 
 }  // namespace

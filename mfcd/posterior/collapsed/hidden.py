@@ -37,12 +37,13 @@ class HiddenCauses:
         self._native, self._prior = self._conditions.native(), start.model.prior.native
         self._work = len(start.graph) ** 2 * self._conditions.size  # of a sweep
 
-    def find(self) -> Found | None:
+    def find(self, earlier: Found | None = None) -> Found | None:
         """Hidden causes that explain the data better than the start's graph does."""
         start, model = self._start, self._model
         if model.samples.guides.sum() < FEWEST_ROWS:
             return None
-        modes = self._search([start.graph] * 2, tries=1 if model.rich else 4)
+        starts = [earlier.modes[0][0] if earlier else start.graph, start.graph]
+        modes = self._search(starts, tries=1 if model.rich else 3)
         graph, score = modes[0]
         if graph == measured(graph):
             return None
@@ -52,6 +53,14 @@ class HiddenCauses:
             extra, switches = self._beyond_lines(graph)
             gain += extra
         return Found(modes, gain, switches) if gain > 0 else None
+
+    def leave_all_plain(self, found: Found) -> bool:
+        """Whether, given these hidden causes, no mechanism needs a curve or shaped noise."""
+        shown, graph = self._revealed(found.modes[0][0])
+        best = choices.pick_switches(
+            shown, self._start.switches, lambda each: each.score(graph), choices.likeliest
+        )
+        return not best.rich
 
     def sample(self, found: Found) -> tuple[Draws, tuple[Lines, ...], Graph]:
         """The chains' graphs, straight mechanisms for each of their legs, and the best graph."""
@@ -79,17 +88,22 @@ class HiddenCauses:
         seed = self._explorer.seed()
         return list(self._native.run(self._prior, graphs, legs, draws, seed, thread_count()))
 
+    def _revealed(self, graph: Graph) -> tuple[Model, Graph]:
+        """The model and the graph, with one draw of the hidden causes as further variables."""
+        lines = Lines.of(self._run([graph], 1, 0)[0][0])
+        values = self._conditions.drawn(lines, self._explorer.random)
+        return revealed(self._model, values), lines.graph
+
     def _beyond_lines(self, graph: Graph) -> tuple[float, tuple[bool, bool]]:
         """What the whole model adds to the gain of a graph, and under which switches.
 
         The hidden causes are drawn as the straight mechanisms have them, so it is a lower bound.
         """
         model, samples = self._model, self._model.samples
-        lines = Lines.of(self._run([graph], 1, 0)[0][0])
-        shown = revealed(model, self._conditions.drawn(lines, self._explorer.random))
+        shown, graph = self._revealed(graph)
         rows = samples.rows.copy()
         rows[rows] = samples.guides
-        shown, graph = shown.on_rows(rows), lines.graph
+        shown = shown.on_rows(rows)
         few = [s for s in self._start.switches if s <= (model.curves, model.shapes)]
         shown = choices.pick_switches(shown, few, lambda each: each.score(graph), choices.likeliest)
         extra = _richness(shown, graph) - _richness(model.on_rows(rows), self._start.graph)

@@ -32,7 +32,7 @@ def infer(
     with stage("fit"):
         notes: list[str] = []
         start = Start(data, knowledge, Explorer(seed, chains, effort), mechanism, notes)
-        start.run(warm)
+        start.sketch(warm)
         posterior = _sampled(start, notes)
     for message in posterior.diagnostics.warnings:
         warnings.warn(message, MfcdWarning, stacklevel=4)
@@ -41,7 +41,16 @@ def infer(
 
 def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
     causes, legs = HiddenCauses(start), tuple[Lines, ...]()
-    found, (noisy, graph, gain) = causes.find(), reading.with_noise(start)
+    # Hidden causes make a graph dense, and enriching that is slow. If all is straight and Gaussian
+    # once they are allowed for, it is needless too.
+    found = None if start.model.rich else causes.find()
+    if not (found and causes.leave_all_plain(found)):
+        sketch = start.model
+        start.enrich()
+        if found or sketch.rich or start.model.samples is not sketch.samples:
+            causes = HiddenCauses(start)
+            found = causes.find(found)
+    noisy, graph, gain = reading.with_noise(start)
     if found and found.gain > gain:
         draws, legs, best = causes.sample(found)
         model = start.model.switched(*found.switches)

@@ -57,12 +57,16 @@ class Start:
         ]
         self.dictionary = self._standing
 
-    def run(self, warm: State | None) -> None:
+    def sketch(self, warm: State | None) -> None:
+        """Get as far as straight mechanisms with Gaussian noise allow."""
         self._guide(self._warm_graph(warm))
         self._complete()
         faithful = self.model
         self._weigh_fidelities()
         self._prefer_curves(faithful)
+
+    def enrich(self) -> None:
+        """Go on to curves, shaped noise and other scales."""
         searched: set[tuple[bool, bool]] = set()
         before: Graph = []
         for _ in range(ROUNDS):
