@@ -13,9 +13,9 @@ class Fidelity:
     """One way to run an experiment. List them lowest first; the last one is the real system.
 
     `noise_std` is the standard deviation of the reading's error, in each variable's own units: one
-    number, or one per variable name. Where it is omitted it is learned, except for the real system,
-    whose readings are then taken as exact. `measures` lists the variables that the instrument
-    reads, if not all.
+    number, or one per variable name. Where it is omitted it is learned; the real system's
+    readings count as exact until the data show otherwise. `measures` lists the variables that the
+    instrument reads, if not all.
     """
 
     name: str

@@ -1,10 +1,12 @@
 """Hidden causes: the rows as their sampler takes them, and their values drawn for every row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mfcd._native import sampler
+from mfcd.core.fidelity import Fidelity, declared_noise
 from mfcd.core.kinds import Domain
 from mfcd.model.cells import SEED, Cells
 from mfcd.model.model import Graph, Model
@@ -119,7 +121,7 @@ def revealed(model: Model, values: np.ndarray) -> Model:
     extra = np.zeros((len(data.values), k))
     extra[samples.rows] = values
     names = tuple(f" hidden {number}" for number in range(k))  # no column's name starts so
-    fidelities = tuple(replace(each, noise_std=None, measures=None) for each in data.fidelities)
+    fidelities = tuple(_with_exact(each, data.variables, names) for each in data.fidelities)
     data = replace(
         data,
         variables=data.variables + names,
@@ -147,6 +149,13 @@ def revealed(model: Model, values: np.ndarray) -> Model:
             cascade, reading_std=wider(cascade.reading_std), loose=wider(cascade.loose)
         ),
     )
+
+
+def _with_exact(fidelity: Fidelity, variables: Sequence[str], more: Sequence[str]) -> Fidelity:
+    """The fidelity, reading some more variables without noise."""
+    own = zip(variables, declared_noise(fidelity, variables), strict=True)
+    noise = {name: float(std) for name, std in own if np.isfinite(std)} | dict.fromkeys(more, 0.0)
+    return replace(fidelity, noise_std=noise, measures=None)
 
 
 def leg_model(model: Model, legs: tuple[Lines, ...], number: int, width: int = 0) -> Model:

@@ -25,7 +25,7 @@ Mode = tuple[Graph, float]  # a graph with hidden parents, and its score
 class Found:
     modes: list[Mode]  # best first
     gain: float  # in nats, over the start's graph
-    switches: tuple[bool, bool]
+    model: Model  # the start's, with the switches that suit them
 
 
 class HiddenCauses:
@@ -52,11 +52,11 @@ class HiddenCauses:
         if gain > 0 and (model.rich or model.cascade.noisy.any()):
             extra, switches = self._beyond_lines(graph)
             gain += extra
-        return Found(modes, gain, switches) if gain > 0 else None
+        return Found(modes, gain, model.switched(*switches)) if gain > 0 else None
 
     def leave_all_plain(self, found: Found) -> bool:
         """Whether, given these hidden causes, no mechanism needs a curve or shaped noise."""
-        shown, graph = self._revealed(found.modes[0][0])
+        shown, graph = self.revealed(found.modes[0][0])
         best = choices.pick_switches(
             shown, self._start.switches, lambda each: each.score(graph), choices.likeliest
         )
@@ -65,7 +65,7 @@ class HiddenCauses:
     def sample(self, found: Found) -> tuple[Draws, tuple[Lines, ...], Graph]:
         """The chains' graphs, straight mechanisms for each of their legs, and the best graph."""
         chains, d, modes = self._explorer.chains, len(self._start.graph), found.modes
-        for _ in range(3 if self._work < SMALL else 1):
+        for _ in range(3 if self._work < SMALL else 0):
             if modes[0][1] - modes[1][1] > AGREED:
                 modes = self._search([graph for graph, _ in modes], tries=4)
         best, top = modes[0]
@@ -88,7 +88,7 @@ class HiddenCauses:
         seed = self._explorer.seed()
         return list(self._native.run(self._prior, graphs, legs, draws, seed, thread_count()))
 
-    def _revealed(self, graph: Graph) -> tuple[Model, Graph]:
+    def revealed(self, graph: Graph) -> tuple[Model, Graph]:
         """The model and the graph, with one draw of the hidden causes as further variables."""
         lines = Lines.of(self._run([graph], 1, 0)[0][0])
         values = self._conditions.drawn(lines, self._explorer.random)
@@ -100,7 +100,7 @@ class HiddenCauses:
         The hidden causes are drawn as the straight mechanisms have them, so it is a lower bound.
         """
         model, samples = self._model, self._model.samples
-        shown, graph = self._revealed(graph)
+        shown, graph = self.revealed(graph)
         rows = samples.rows.copy()
         rows[rows] = samples.guides
         shown = shown.on_rows(rows)

@@ -10,7 +10,7 @@ from mfcd.model.hidden import Lines, leg_model
 from mfcd.posterior.base import Diagnostics, State
 from mfcd.posterior.collapsed import checks, gibbs, reading
 from mfcd.posterior.collapsed.explore import Explorer
-from mfcd.posterior.collapsed.hidden import HiddenCauses
+from mfcd.posterior.collapsed.hidden import Found, HiddenCauses
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior
 from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.knowledge import Knowledge
@@ -39,25 +39,32 @@ def infer(
     return posterior
 
 
-def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
-    causes, legs = HiddenCauses(start), tuple[Lines, ...]()
+def _hidden_causes(start: Start) -> tuple[HiddenCauses, Found | None]:
+    """Finish the start, and look for hidden causes on the way."""
+    causes, sketch = HiddenCauses(start), start.model
+    found = None if sketch.rich else causes.find()
     # Hidden causes make a graph dense, and enriching that is slow. If all is straight and Gaussian
     # once they are allowed for, it is needless too.
-    found = None if start.model.rich else causes.find()
-    if not (found and causes.leave_all_plain(found)):
-        sketch = start.model
-        start.enrich()
-        if found or sketch.rich or start.model.samples is not sketch.samples:
-            causes = HiddenCauses(start)
-            found = causes.find(found)
-    noisy, graph, gain = reading.with_noise(start)
-    if found and found.gain > gain:
-        draws, legs, best = causes.sample(found)
-        model = start.model.switched(*found.switches)
+    if found and causes.leave_all_plain(found):
+        return causes, found
+    start.enrich()
+    if found or sketch.rich or start.model.samples is not sketch.samples:
+        causes = HiddenCauses(start)
+        found = causes.find(found)
+    return causes, found
+
+
+def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
+    causes, found = _hidden_causes(start)
+    if reading.shows(*causes.revealed(found.modes[0][0]) if found else (start.model, start.graph)):
+        model, graph, gain = reading.with_noise(start)
+        if gain > (found.gain if found else 0):
+            start.model, start.graph, found = model, graph, None
+    legs: tuple[Lines, ...] = ()
+    if found:
+        model, (draws, legs, best) = found.model, causes.sample(found)
         curved, judged = float(model.curves), (leg_model(model, legs, 0), legs[0].graph)
     else:
-        if gain > 0:
-            start.model, start.graph = noisy, graph
         draws, curved = gibbs.sample(start)
         model, best = judged = start.model, start.graph
     trusted = start.trust > 0.5

@@ -22,31 +22,35 @@ def undeclared(model: Model) -> np.ndarray:
     return np.asarray(unknown & ~data.hard.all(axis=0))
 
 
+def shows(model: Model, graph: Graph) -> bool:
+    """Whether a little of such noise would explain the data better. A graph's false edges stand in
+    for the strongest traces of it, but the weaker ones remain."""
+    samples, level = model.samples, len(model.cascade.offset) - 1
+    if model.curves or samples.y or not (samples.data.level == level).any():
+        return False
+    if not (undeclared(model).any() and samples.can_treat_exactly(level, False)):
+        return False
+    return _sized(model, GRID[0]).score(graph) > model.score(graph)
+
+
 def with_noise(start: Start) -> tuple[Model, Graph, float]:
     """The best model with such noise, its graph, and what that gains over the start, in nats."""
-    model, graph, explorer = start.model, start.graph, start.explorer
-    level, unknown = len(model.cascade.offset) - 1, undeclared(model)
-    straight = not (model.curves or model.samples.y)
-    real = (model.samples.data.level == level).any()
-    if not (unknown.any() and straight and real and model.samples.can_treat_exactly(level, False)):
-        return model, graph, -np.inf
-
-    def sized(std: float) -> Model:
-        noise = np.where(unknown, std, start.model.cascade.reading_std[level])
-        return replace(start.model, cascade=start.model.cascade.at(level, reading_std=noise))
-
-    # Edges stand in for the strongest traces of noise. The weaker ones still show in this graph.
-    exact = model.score(graph)
-    if not sized(GRID[0]).score(graph) > exact:
-        return model, graph, -np.inf
-    options = [sized(std) for std in GRID]
-    model = options[len(GRID) // 2]
+    options, explorer = [_sized(start.model, std) for std in GRID], start.explorer
+    model, graph = options[len(GRID) // 2], start.graph
     for _ in range(ROUNDS):
         graph = explorer.best(model, explorer.search(model, [graph] * 2, share=0.1))
-        before, model = model, options[likeliest(np.array([each.score(graph) for each in options]))]
+        scores = np.array([each.score(graph) for each in options])
+        before, model = model, options[likeliest(scores)]
         if model is before:
             break
-    gain = model.score(graph) - exact + np.log(NOISY_PRIOR / (1 - NOISY_PRIOR) / len(GRID))
+    gain = scores.max() - start.model.score(start.graph)
+    gain += np.log(NOISY_PRIOR / (1 - NOISY_PRIOR) / len(GRID))
     if gain > 0:
-        model = fidelities.each_reading_noise(model, graph, level, unknown)
+        level = len(model.cascade.offset) - 1
+        model = fidelities.each_reading_noise(model, graph, level, undeclared(model))
     return model, graph, float(gain)
+
+
+def _sized(model: Model, std: float) -> Model:
+    noise = np.where(undeclared(model), std, model.cascade.reading_std[-1])
+    return replace(model, cascade=model.cascade.at(-1, reading_std=noise))
