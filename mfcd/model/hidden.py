@@ -90,8 +90,8 @@ class Conditions:
             self._noise_ratio[used],
         )
 
-    def drawn(self, lines: Lines, random: np.random.Generator) -> np.ndarray:
-        """(n, k) values of the hidden causes, from their posterior in each row."""
+    def drawn(self, lines: Lines, normal: np.ndarray) -> np.ndarray:
+        """Draws (..., n, k) of the hidden causes from their posterior, made of standard ones."""
         (n, d), k = self._x.shape, lines.count
         weights = np.zeros((d + k, d))
         weights[*lines.edges.T] = lines.slopes
@@ -102,11 +102,12 @@ class Conditions:
             column -= (np.bincount(group, column) / np.bincount(group).clip(1))[group]
         variances = np.outer(self._noise_ratio, lines.noise_var) + self._reading_var
         variances += self._reading_var @ weights[:d] ** 2
-        values = random.standard_normal((n, k))
+        values = np.empty_like(normal)
         for rows, precision in zip(self._rows, (self._groups >= 0) / variances, strict=True):
             pull = weights[d:] * precision
             root = np.linalg.inv(np.linalg.cholesky(np.eye(k) + pull @ weights[d:].T))
-            values[rows] = (residuals[rows] @ pull.T @ root.T + values[rows]) @ root
+            whitened = residuals[rows] @ pull.T @ root.T
+            values[..., rows, :] = (whitened + normal[..., rows, :]) @ root
         return values
 
 
@@ -160,10 +161,10 @@ def _with_exact(fidelity: Fidelity, variables: Sequence[str], more: Sequence[str
 
 def leg_model(model: Model, legs: tuple[Lines, ...], number: int, width: int = 0) -> Model:
     """The model with one leg's hidden causes drawn, and idle ones that make them `width`."""
-    random = np.random.default_rng([SEED, number])
-    values = Conditions(model).drawn(legs[number], random)
-    idle = random.standard_normal((len(values), max(width - values.shape[1], 0)))
-    return revealed(model, np.hstack([values, idle]))
+    random, k = np.random.default_rng([SEED, number]), legs[number].count
+    values = random.standard_normal((len(model.samples.x), max(width, k)))
+    values[:, :k] = Conditions(model).drawn(legs[number], values[:, :k])
+    return revealed(model, values)
 
 
 def measured(graph: Graph) -> Graph:

@@ -61,3 +61,10 @@ def test_dropout(random):
 
 def test_four_rows_and_a_constant(linear, random):
     assert 0 < exercise(linear({"AB": 1.0}, 5).rows(4, random).assign(E=1.0)) < 1
+
+
+def test_hidden_causes(linear, random):
+    system = linear({"AB": 1.5, "GA": 1, "GC": 1, "GD": 1, "GE": 1, "HE": 2, "HF": 2}, 8)
+    parts = [system.rows(300, random), *(system.rows(30, random, **{v: 3.0}) for v in "ACEF")]
+    table = pd.concat(parts).drop(columns=["G", "H"]).assign(day=np.arange(420) % 2)
+    assert exercise(table, batch="day") > 0.9

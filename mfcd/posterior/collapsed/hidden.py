@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from mfcd._native import sampler
 from mfcd.core.threads import thread_count
@@ -14,6 +15,7 @@ from mfcd.posterior.collapsed.start import Start
 from mfcd.profiling import stage
 
 FEWEST_ROWS = 30
+CANDIDATES = 16  # draws of a row's hidden causes, to integrate them out
 LEGS = 4  # of each chain; hidden causes come and go between them
 SMALL = 2e5  # variables² × rows, up to which the searches do all that they can
 AGREED = 3.0  # nats between two searches that need no more
@@ -90,24 +92,46 @@ class HiddenCauses:
 
     def revealed(self, graph: Graph) -> tuple[Model, Graph]:
         """The model and the graph, with one draw of the hidden causes as further variables."""
+        lines, _, values = self._drawn(graph, 1)
+        return revealed(self._model, values[0]), lines.graph
+
+    def _drawn(self, graph: Graph, count: int) -> tuple[Lines, np.ndarray, np.ndarray]:
+        """Straight mechanisms, and (count, n, k) standard Gaussians and the draws made of them."""
         lines = Lines.of(self._run([graph], 1, 0)[0][0])
-        values = self._conditions.drawn(lines, self._explorer.random)
-        return revealed(self._model, values), lines.graph
+        shape = count, len(self._model.samples.x), lines.count
+        normal = self._explorer.random.standard_normal(shape)
+        return lines, normal, self._conditions.drawn(lines, normal)
 
     def _beyond_lines(self, graph: Graph) -> tuple[float, tuple[bool, bool]]:
-        """What the whole model adds to the gain of a graph, and under which switches.
-
-        The hidden causes are drawn as the straight mechanisms have them, so it is a lower bound.
-        """
+        """What the whole model adds to the gain of a graph, and under which switches. It is an
+        estimate by importance sampling from the straight mechanisms, and errs on the low side."""
         model, samples = self._model, self._model.samples
-        shown, graph = self.revealed(graph)
-        rows = samples.rows.copy()
+        lines, normal, values = self._drawn(graph, CANDIDATES)
+        rows, graph = samples.rows.copy(), lines.graph
         rows[rows] = samples.guides
-        shown = shown.on_rows(rows)
+        shown = revealed(model, values[0]).on_rows(rows)
         few = [s for s in self._start.switches if s <= (model.curves, model.shapes)]
         shown = choices.pick_switches(shown, few, lambda each: each.score(graph), choices.likeliest)
         extra = _richness(shown, graph) - _richness(model.on_rows(rows), self._start.graph)
+        normal, values = normal[:, samples.guides], values[:, samples.guides]
+        weights = _explains(shown, graph, values) + (normal**2 - values**2).sum(axis=2) / 2
+        extra += (logsumexp(weights, axis=0, b=1 / CANDIDATES) - weights[0]).sum()
         return extra, (shown.curves, shown.shapes)
+
+
+def _explains(model: Model, graph: Graph, values: np.ndarray) -> np.ndarray:
+    """(count, n): the log density of the hidden causes' children, if the causes had these values."""
+    samples, data = model.samples, model.samples.data
+    d, total = len(graph) - values.shape[2], np.zeros(values.shape[:2])
+    families = [(v, parents) for v, parents in enumerate(graph) if parents and parents[-1] >= d]
+    mechanisms = model.scorer.mechanisms(families, thread_count())
+    for (v, parents), mechanism in zip(families, mechanisms, strict=True):
+        inputs, hidden = samples.x[:, parents], [u - d for u in parents if u >= d]
+        rest = samples.y.get(v, samples.x[:, v]), data.level, data.batch, data.soft[:, v]
+        for own, drawn in zip(total, values, strict=True):
+            inputs[:, -len(hidden) :] = drawn[:, hidden]
+            own += np.where(data.hard[:, v], 0, mechanism.log_density(sampler.Cases(inputs, *rest)))
+    return total
 
 
 def _richness(model: Model, graph: Graph) -> float:

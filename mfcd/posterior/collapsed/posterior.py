@@ -34,7 +34,7 @@ class CollapsedPosterior(Posterior):
         best: Graph,
         legs: tuple[Lines, ...],
     ) -> None:
-        """The draws come in equally long `legs` if there are hidden causes, and `edges` has theirs."""
+        """With hidden causes, the draws come in equally long `legs`, and `edges` has theirs too."""
         d, edges = len(best), edges.astype(np.intp)
         shown = edges[edges[:, 1] < d] if legs else edges
         super().__init__(model.samples.whole, model.cells.scaling, shown, diagnostics)
