@@ -30,6 +30,32 @@ class Found:
     model: Model  # the start's, with the switches that suit them
 
 
+def finish(start: Start) -> tuple["HiddenCauses", Found | None]:
+    """Look for hidden causes, and enrich the start as far as is needed to judge them. They make a
+    graph dense, which is slow to enrich."""
+    causes, sketch = HiddenCauses(start), start.model
+    early = causes.find() if start.is_large or not sketch.rich else None
+    if (
+        early
+        and not sketch.rich
+        and causes.leave_all_plain(early)
+        and (found := causes.judged(early))
+    ):
+        return causes, found
+    if early and start.is_large:
+        few = start.on_few_rows()
+        few.enrich()
+        if clear := HiddenCauses(few).confirmed():  # what few rows show, all rows show better
+            return causes, replace(
+                early, model=sketch.switched(clear.model.curves, clear.model.shapes)
+            )
+    start.enrich()
+    if early or sketch.rich or start.model.samples is not sketch.samples:
+        causes = HiddenCauses(start)
+        return causes, causes.confirmed(early)
+    return causes, None
+
+
 class HiddenCauses:
     """Searches with straight mechanisms and Gaussian noise. The whole model judges the result."""
 
@@ -40,7 +66,7 @@ class HiddenCauses:
         self._work = len(start.graph) ** 2 * self._conditions.size  # of a sweep
 
     def find(self, earlier: Found | None = None) -> Found | None:
-        """Hidden causes that explain the data better than the start's graph does."""
+        """Hidden causes that explain the data better than the start's graph, if all is straight."""
         start, model = self._start, self._model
         if model.samples.guides.sum() < FEWEST_ROWS:
             return None
@@ -50,11 +76,19 @@ class HiddenCauses:
         if graph == measured(graph):
             return None
         gain = score - self._native.score(self._prior, start.graph)
-        switches = model.curves, model.shapes
-        if gain > 0 and (model.rich or model.cascade.noisy.any()):
-            extra, switches = self._beyond_lines(graph)
-            gain += extra
-        return Found(modes, gain, model.switched(*switches)) if gain > 0 else None
+        return Found(modes, gain, model) if gain > 0 else None
+
+    def judged(self, found: Found) -> Found | None:
+        """The same, if the whole model agrees."""
+        if not (self._model.rich or self._model.cascade.noisy.any()):
+            return found
+        extra, switches = self._beyond_lines(found.modes[0][0])
+        found = Found(found.modes, found.gain + extra, self._model.switched(*switches))
+        return found if found.gain > 0 else None
+
+    def confirmed(self, earlier: Found | None = None) -> Found | None:
+        found = self.find(earlier)
+        return found and self.judged(found)
 
     def leave_all_plain(self, found: Found) -> bool:
         """Whether, given these hidden causes, no mechanism needs a curve or shaped noise."""

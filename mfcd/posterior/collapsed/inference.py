@@ -8,9 +8,8 @@ from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.model.hidden import Lines, leg_model
 from mfcd.posterior.base import Diagnostics, State
-from mfcd.posterior.collapsed import checks, gibbs, reading
+from mfcd.posterior.collapsed import checks, gibbs, hidden, reading
 from mfcd.posterior.collapsed.explore import Explorer
-from mfcd.posterior.collapsed.hidden import Found, HiddenCauses
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior
 from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.knowledge import Knowledge
@@ -39,23 +38,8 @@ def infer(
     return posterior
 
 
-def _hidden_causes(start: Start) -> tuple[HiddenCauses, Found | None]:
-    """Finish the start, and look for hidden causes on the way."""
-    causes, sketch = HiddenCauses(start), start.model
-    found = None if sketch.rich else causes.find()
-    # Hidden causes make a graph dense, and enriching that is slow. If all is straight and Gaussian
-    # once they are allowed for, it is needless too.
-    if found and causes.leave_all_plain(found):
-        return causes, found
-    start.enrich()
-    if found or sketch.rich or start.model.samples is not sketch.samples:
-        causes = HiddenCauses(start)
-        found = causes.find(found)
-    return causes, found
-
-
 def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
-    causes, found = _hidden_causes(start)
+    causes, found = hidden.finish(start)
     if reading.shows(*causes.revealed(found.modes[0][0]) if found else (start.model, start.graph)):
         model, graph, gain = reading.with_noise(start)
         if gain > (found.gain if found else 0):

@@ -1,5 +1,6 @@
 """Finding where the chains should start: the likeliest model, and its likeliest graph."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -94,6 +95,20 @@ class Start:
         if self.model.cells.wild.any() and self._now != self.switches[0]:
             self._try_plain()
 
+    @property
+    def is_large(self) -> bool:
+        return bool(self.model.samples.rows.sum() > 2 * MOST_SEARCHED_ROWS)
+
+    def on_few_rows(self) -> "Start":
+        """The same sketch of some of the rows, which is quick to enrich."""
+        few = copy(self)
+        few.rows, few.trust = self.model.samples.at_most(MOST_SEARCHED_ROWS), self.trust.copy()
+        model = self.model.on_rows(few.rows)
+        few.model = replace(model, gaussian=True)
+        few._search([self.graph, []], share=0.3)
+        few.model = model
+        return few
+
     def rows_trusted(self, above: float) -> np.ndarray:
         return np.asarray(self.rows & (self.trust > above)[self._columns.data.level])
 
@@ -179,7 +194,10 @@ class Start:
                 self._search([self.graph, []], share=0.3)
             found.append((self.model, self.graph))
 
-        self.model, self.graph = self._likelier(*found) if len(found) > 1 else found[0]
+        rows = self.model.samples.at_most(MOST_SEARCHED_ROWS) if self.is_large else self.rows
+        found = [(model.on_rows(rows), graph) for model, graph in found]
+        model, self.graph = self._likelier(*found) if len(found) > 1 else found[0]
+        self.model = model.on_rows(self.rows)
         self.model = replace(self.model, prior=self._prior.expecting(self.graph))
 
     def _likelier(self, plain: Guess, marginal: Guess) -> Guess:
