@@ -56,7 +56,9 @@ def measure(table, options):
         "CPU seconds": cpu,
         "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
         "probabilities": posterior.edge_probabilities().to_numpy(),
-        "graph": nx.to_numpy_array(posterior.graph(), posterior.variables, weight=None),
+        "graph": nx.to_numpy_array(
+            getattr(posterior, "_summary", posterior.graph)(), posterior.variables, weight=None
+        ),
         "warnings": list(dict.fromkeys([*raised, *posterior.diagnostics.warnings])),
     }
 

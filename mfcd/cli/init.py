@@ -27,7 +27,7 @@ def init(
     out.print(f"  can be set  {count(len(study._space.variables), 'variable')}")
     out.print(f"  fidelities  {costs}")
     out.print(
-        f"  graph       {count(posterior.graph().number_of_edges(), 'likely edge')}, "
+        f"  graph       {count(posterior._summary().number_of_edges(), 'likely edge')}, "
         f"{count(len(open_pairs(posterior)), 'pair')} still uncertain"
     )
     budget = min(3 * fidelities[-1].cost, study.budget or float("inf"))

@@ -71,6 +71,6 @@ def _show_uncertainty(study: "Study", everything: bool) -> None:
             "further experiments are unlikely to be worth their cost."
         )
     first, last = study.history["uncertainty"].iloc[[0, -1]]
-    edges = count(study.posterior.graph().number_of_edges(), "likely edge")
+    edges = count(study.posterior._summary().number_of_edges(), "likely edge")
     start = f", from {number(round(first, 2))} at the start" if first != last else ""
     out.print(f"\n{edges}. Uncertainty is {number(round(last, 2))} nats{start}.")

@@ -27,7 +27,7 @@ def typical_cells(data: Dataset) -> np.ndarray:
     measured = ~np.isnan(data.values)
     free = measured & ~data.hard
     real = free & (data.level == data.level.max())[:, None]
-    observed = real & ~(data.hard | data.soft).any(axis=1)[:, None]
+    observed = real & ~((data.hard | data.soft) & ~data.treatments).any(axis=1)[:, None]
     cells = measured
     for better in (free, real, observed):
         cells = np.where(better.sum(axis=0) >= ENOUGH_ROWS, better, cells)

@@ -216,21 +216,6 @@ class LabelledPosterior(_Wrapper):
                 warnings.warn(message, MfcdWarning, stacklevel=2)
         return table
 
-    def effects(
-        self,
-        cause: str | None = None,
-        effect: str | None = None,
-        level: float = 0.9,
-        seed: int = 0,
-    ) -> pd.DataFrame:
-        """As for any posterior, but without rows for effects on treatments, which have none."""
-        table = super().effects(cause, effect, level, seed)
-        measured = np.compress(~self.data.treatments, self.variables)
-        table = table[table["effect"].isin(measured)].reset_index(drop=True)
-        if "category" in table and table["category"].isna().all():
-            del table["category"]
-        return table
-
     def _comparisons(self, cause: int) -> tuple[float, list[float]]:
         """Each label or dose that was tried, or the middle one of many doses, against rest."""
         if not self.data.treatments[cause]:

@@ -175,5 +175,5 @@ def test_the_summary_of_three_graphs_that_form_a_cycle_is_acyclic(monkeypatch):
     data = mfcd.fit(base()[list("ABC")]).data
     posterior = Posterior(data, None, np.array(edges), Diagnostics({"draws": 3}, ()))
     assert posterior.edge_probabilities().at["C", "A"] == pytest.approx(2 / 3)
-    assert nx.is_directed_acyclic_graph(posterior.graph())
-    assert posterior.graph().number_of_edges() == 2
+    assert nx.is_directed_acyclic_graph(posterior._summary())
+    assert posterior._summary().number_of_edges() == 2

@@ -40,9 +40,16 @@ def convergence(draws: Draws, notes: list[str]) -> dict[str, float]:
     }
 
 
-def misfit(model: Model, graph: Graph, trusted: np.ndarray, notes: list[str]) -> dict[str, float]:
-    """Say where the data are not as the model has them. None of this changes the posterior."""
-    residuals = signs.normal_residuals(model, graph)
+def misfit(
+    model: Model, whole: tuple[Model, Graph], trusted: np.ndarray, notes: list[str]
+) -> dict[str, float]:
+    """Say where the data are not as the model has them. None of this changes the posterior.
+
+    The `whole` model and its graph have any hidden causes as further variables.
+    """
+    all_residuals = signs.normal_residuals(*whole)
+    residuals, of_hidden = np.hsplit(all_residuals, [model.samples.x.shape[1]])
+    of_hidden[:] = 0
     strays = np.flatnonzero(model.samples.rows)[signs.outlying_rows(residuals)]
     wild = model.cells.wild.any(axis=1) | model.cells.columns.wild_rows
     strays = np.union1d(strays, np.flatnonzero(wild))
@@ -53,7 +60,7 @@ def misfit(model: Model, graph: Graph, trusted: np.ndarray, notes: list[str]) ->
     entered = trusted[model.samples.whole.level[tame]].sum() / model.samples.rows[tame].sum()
     if entered > 1:
         notes.append(f"the rows are repeated, so {entered:.1f} of them count as one")
-    notes += _residuals(model, graph, residuals)
+    notes += _residuals(*whole, all_residuals)
     return {"outliers": len(strays), "temperature": float(entered)}
 
 

@@ -154,7 +154,7 @@ class HiddenCauses:
 
 
 def _explains(model: Model, graph: Graph, values: np.ndarray) -> np.ndarray:
-    """(count, n): the log density of the hidden causes' children, if the causes had these values."""
+    """(count, n): the log density of the hidden causes' children, given these values."""
     samples, data = model.samples, model.samples.data
     d, total = len(graph) - values.shape[2], np.zeros(values.shape[:2])
     families = [(v, parents) for v, parents in enumerate(graph) if parents and parents[-1] >= d]

@@ -53,7 +53,7 @@ def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
         model, best = judged = start.model, start.graph
     trusted = start.trust > 0.5
     shown = replace(draws, edges=draws.edges[draws.edges[:, 1] < len(best)])
-    figures = checks.convergence(shown, notes) | checks.misfit(*judged, trusted, notes)
+    figures = checks.convergence(shown, notes) | checks.misfit(model, judged, trusted, notes)
     figures["nonlinear"] = float(curved > 0.5)
     figures["hidden_causes"] = sum(each.count for each in legs) / max(len(legs), 1)
     diagnostics = Diagnostics(figures, tuple(notes))

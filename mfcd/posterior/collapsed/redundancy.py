@@ -13,7 +13,7 @@ ROUNDING_MARGIN = 2
 
 def determined(columns: Columns) -> Iterator[str]:
     data = columns.data
-    undisturbed = ~(data.hard | data.soft | columns.blank).any(axis=1)
+    undisturbed = ~((data.hard | data.soft) & ~data.treatments | columns.blank).any(axis=1)
     values = columns.values[undisturbed & (data.level == data.level.max())]
     if len(values) < FEWEST_ROWS:
         return

@@ -49,7 +49,8 @@ class Start:
         barred = columns.inert_variables(data, notes)
         self._columns = Columns(data)
         columns.refuse_redundant(data, ~barred.all(axis=0) & ~self._columns.discrete)
-        self.rows = ~columns.copies(data)  # a copy of a row is no further sample
+        # A copy of a row is no further sample, and a row that is wild as a whole is none at all.
+        self.rows = ~columns.copies(data) & ~self._columns.wild_rows
         self._prior = graph_prior(knowledge, barred)
         self._scalable = np.asarray(~barred.all(axis=0) & (mechanism != "linear"))
         self._standing = [
