@@ -34,8 +34,9 @@ BASELINE = SHARED / "baseline.py"
 COSTS = ["seconds", "CPU seconds", "peak GB"]
 COLUMNS = [
     *["SHD", "E[SHD]", "baseline", "with factors", "PC", "GIES", "empty"],
-    *["sure", "false %", "misfit %", *COSTS, "failed"],
-    *["other SHD", "other seconds", "time ratio", "CPU ratio", "memory ratio"],
+    *["sure", "sure and false", "false %", "misfit %", *COSTS, "failed"],
+    *["other SHD", "other sure and false"],
+    *["other seconds", "time ratio", "CPU ratio", "memory ratio"],
 ]
 
 
@@ -180,7 +181,8 @@ def run(options, ours, other):
             if other:
                 theirs = other.fit(case.table, case.options, seed)
                 scores = score(theirs, case.truth)
-                row |= {f"other {key}": scores[key] for key in ["SHD", *COSTS] if key in scores}
+                compared = ["SHD", "sure and false", *COSTS]
+                row |= {f"other {key}": scores[key] for key in compared if key in scores}
                 notes += [f"{options.against}: {theirs['error']}"] if "error" in theirs else []
             if not options.no_baseline:
                 row |= yardsticks.score(baseline, case)

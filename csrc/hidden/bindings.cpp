@@ -89,9 +89,11 @@ void bind_hidden(py::module_ module) {
   py::class_<Conditions>(module, "Conditions")
       .def(py::init(&make_conditions))
       .def("score",
-           [](const Conditions& data, const EdgePrior& prior, const Graph& graph) {
+           [](const Conditions& data, const EdgePrior& prior, const Graph& graph, bool climbed) {
              return in_parallel(1, 1, [&](int, Stop stop) {
-               return Walk(data, prior, graph, 0, stop).score();
+               Walk walk(data, prior, graph, 0, stop);
+               if (climbed) walk.climb_all();
+               return walk.score();
              })[0];
            })
       .def("search",

@@ -389,6 +389,7 @@ void Walk::settle(bool births) {
 }
 
 bool Walk::add_factors(int count, double dropped, int passes) {
+  if (std::count(exposed_.begin(), exposed_.end(), true) < 3) return false;
   Graph measured = graph();
   for (Parents& parents : measured)
     parents.erase(std::lower_bound(parents.begin(), parents.end(), d_), parents.end());

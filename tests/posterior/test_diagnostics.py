@@ -30,9 +30,8 @@ def test_a_hidden_cause_that_is_not_gaussian_shows_in_observations(random):
 def test_an_edge_that_experiments_contradict_is_reported(linear, random):
     system = linear({"DA": 1.5, "DB": 1.5, "AC": 1.0}, 4)
     screen = [system.rows(50, random, **{v: random.uniform(-3, 3, 50)}) for v in "ABC"]
-    with pytest.warns(MfcdWarning) as caught:
-        posterior = mfcd.fit(pd.concat([system.rows(500, random), *screen]).drop(columns="D"))
-    assert any("hidden cause" in str(each.message) for each in caught)
+    posterior = mfcd.fit(pd.concat([system.rows(500, random), *screen]).drop(columns="D"))
+    assert posterior.confounding().loc["A", "B"] > 0.95
     assert posterior.edge_probabilities().loc["A", "C"] > 0.95
 
 

@@ -61,7 +61,9 @@ def test_the_score_is_the_largest_likelihood_less_the_written_prices(linear, ran
     plain = [[], [], [1], []]
     graph = [parents + [4] * (v in children) for v, parents in enumerate(plain)]
     native = Conditions(model).native()
-    gain = native.score(model.prior.native, graph) - native.score(model.prior.native, plain)
+    gain = native.score(model.prior.native, graph, False) - native.score(
+        model.prior.native, plain, False
+    )
 
     size, n = len(children), 260 * (1 - 1 / 280)  # the intercepts use up one row of 280
     share = 0.5 if size == 2 else 0.5 / size / np.log(4.5 / 2.5)
@@ -135,6 +137,13 @@ def test_clean_data_show_neither_hidden_causes_nor_reading_noise(seed):
     posterior = mfcd.fit(with_screen(ordinary_system("linear", 8, seed=seed)))
     assert posterior.confounding().to_numpy().max() == 0
     assert posterior.fidelities()["noise_std"].tolist() == [0]
+
+
+def test_a_hidden_cause_shows_through_blank_cells(table, random):
+    table[list("ABCD")] = table[list("ABCD")].mask(
+        (random.random((len(table), 4)) < 0.2) & (table["intervention"] == "").to_numpy()[:, None]
+    )
+    assert mfcd.fit(table).confounding().loc["A", "B"] > 0.9
 
 
 def test_a_weak_factor_does_not_erase_an_experiment(random):

@@ -9,13 +9,14 @@ from mfcd._native import sampler
 from mfcd.core.threads import thread_count
 from mfcd.model.hidden import Conditions, Lines, measured, revealed, without_gaps
 from mfcd.model.model import Graph, Model
-from mfcd.posterior.collapsed import choices
+from mfcd.posterior.collapsed import choices, latents
 from mfcd.posterior.collapsed.explore import STUCK, Draws, Stretch, joined
 from mfcd.posterior.collapsed.start import Start
 from mfcd.profiling import stage
 
 FEWEST_ROWS = 30
 CANDIDATES = 16  # draws of a row's hidden causes, to integrate them out
+REFILLS = 10  # sweeps over the blanks, to forget how they were filled in before
 LEGS = 4  # of each chain; hidden causes come and go between them
 SMALL = 2e5  # variables² × rows, up to which the searches do all that they can
 AGREED = 3.0  # nats between two searches that need no more
@@ -75,16 +76,31 @@ class HiddenCauses:
         graph, score = modes[0]
         if graph == measured(graph):
             return None
-        gain = score - self._native.score(self._prior, start.graph)
+        gain = score - self._native.score(self._prior, start.graph, not model.rich)
         return Found(modes, gain, model) if gain > 0 else None
 
     def judged(self, found: Found) -> Found | None:
         """The same, if the whole model agrees."""
+        if not self._outlasts_filling(found.modes[0][0]):
+            return None
         if not (self._model.rich or self._model.cascade.noisy.any()):
             return found
         extra, switches = self._beyond_lines(found.modes[0][0])
         found = Found(found.modes, found.gain + extra, self._model.switched(*switches))
         return found if found.gain > 0 else None
+
+    def _outlasts_filling(self, graph: Graph) -> bool:
+        """Blanks that were filled in freely can look like hidden causes by chance. As in a Gibbs
+        step, the graph must also win when they are drawn from the start's."""
+        model, rival = self._model, self._start.graph
+        if model.samples.has_latents or not model.samples.incomplete[model.samples.guides].any():
+            return True
+        for _ in range(REFILLS):
+            model = latents.refilled(model, rival, self._explorer.random)
+        native = Conditions(model).native()
+        return bool(
+            native.score(self._prior, graph, False) > native.score(self._prior, rival, False)
+        )
 
     def confirmed(self, earlier: Found | None = None) -> Found | None:
         found = self.find(earlier)

@@ -128,8 +128,11 @@ class Completion:
 
 def redrawn(model: Model, graph: Graph, random: np.random.Generator) -> Model:
     """The model after one draw of the mechanisms' parameters, and then of every latent cell."""
-    if not model.samples.has_latents:
-        return model
+    return refilled(model, graph, random) if model.samples.has_latents else model
+
+
+def refilled(model: Model, graph: Graph, random: np.random.Generator) -> Model:
+    """The same, also where the scores need no draw because the blanks are integrated out."""
     mechanisms = [each.drawn(random.integers(2**63)) for each in model.mechanisms(graph)]
     completion = Completion(model, graph, mechanisms)
     for v in np.flatnonzero(completion.latent.any(axis=0)).tolist():
