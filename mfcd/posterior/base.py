@@ -18,7 +18,7 @@ from mfcd.core.errors import InputError, position
 from mfcd.core.fidelity import declared_noise
 from mfcd.core.graphs import reached, without_cycle
 from mfcd.core.scaling import Scaling
-from mfcd.model.columns import is_constant, typical_cells
+from mfcd.model.columns import ENOUGH_ROWS, is_constant, typical_cells
 from mfcd.posterior.effects import effect_table, usual_comparison
 from mfcd.posterior.strength import edge_strengths
 
@@ -208,6 +208,9 @@ class Posterior(ABC):
     def _typical(self) -> np.ndarray:
         """(n, d) bool: the cells that show each variable's usual values, or else all it has."""
         values, cells = self.data.values, typical_cells(self.data)
+        controls = cells & ~self.data.disturbed[:, None]
+        enough = (controls.sum(axis=0) >= ENOUGH_ROWS) & ~self.data.treatments
+        cells = np.where(enough & ~is_constant(values, controls), controls, cells)
         return np.where(is_constant(values, cells), ~np.isnan(values), cells)
 
     def predict(

@@ -54,7 +54,8 @@ def _decode(stream: pa.NativeFile) -> Iterator[str]:
 
 def _separator(lines: list[str]) -> str:
     whole = sum(np.cumsum([len(line) for line in lines]) < _SNIFFED)
-    sample = "".join(lines[: max(whole, 4)]).replace("\0", "")
+    # An apostrophe quotes nothing. As a rival to the double quote, it could leave a tie.
+    sample = "".join(lines[: max(whole, 4)]).replace("\0", "").replace("'", "")
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t|") if sample.strip() else None
     return dialect.delimiter if dialect and dialect.delimiter else ","
 

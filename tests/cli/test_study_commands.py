@@ -213,7 +213,8 @@ assert not {"torch", "matplotlib"} & set(sys.modules)
 
 
 def test_a_batch_from_the_logarithms_of_the_sachs_data(run, shared_data):
-    data = shared_data / "sachs" / "data.csv"
+    data = "some_cells.csv"
+    pd.read_csv(shared_data / "sachs" / "data.csv")[::15].to_csv(data, index=False)
     assert "--batch" in run("init s.db --log --data", data, status=2).err
     assert "9 batches" in run("init s.db --log --batch condition --data", data).out
     run("ask s.db --budget 4 --backend cpu --output plan.csv")

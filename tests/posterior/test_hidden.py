@@ -139,7 +139,8 @@ def test_clean_data_show_neither_hidden_causes_nor_reading_noise(seed):
     assert posterior.fidelities()["noise_std"].tolist() == [0]
 
 
-def test_a_hidden_cause_shows_through_blank_cells(table, random):
+def test_a_hidden_cause_shows_through_blank_cells(linear, random):
+    table = screen(linear(CONFOUNDED, 6), random, "ABCD", replicates=200)
     table[list("ABCD")] = table[list("ABCD")].mask(
         (random.random((len(table), 4)) < 0.2) & (table["intervention"] == "").to_numpy()[:, None]
     )

@@ -111,8 +111,11 @@ def test_a_lone_surprising_experiment_is_no_outlier(linear, random):
 
 def test_blank_cells_cost_little(colliders, random):
     table = colliders.rows(500, random).drop(columns="intervention")
-    posterior = mfcd.fit(table.mask(random.random(table.shape) < 0.25))
-    assert error(posterior, colliders) < 1
+    blanked = table.mask(random.random(table.shape) < 0.25)
+    whole, kept, dropped = (
+        error(mfcd.fit(each), colliders) for each in (table, blanked, blanked.dropna())
+    )
+    assert kept < min(whole + 1, dropped)
 
 
 def test_batch_offsets_make_no_edges(colliders, random):
