@@ -113,6 +113,12 @@ def test_text_file_is_refused_with_the_cause(tmp_path, name):
         read(saved(tmp_path, content))
 
 
+def test_tabs_with_both_kinds_of_quote_in_a_cell(tmp_path):
+    text = 'id\tnote\tA\n1\tx; y\t0.5\n2\t"a ""b"" c\'d; e ""f"" g\'h"\t1.5\n'
+    frame = read_frame(saved(tmp_path, text, "data.tsv"))
+    assert list(frame["note"]) == ["x; y", 'a "b" c\'d; e "f" g\'h']
+
+
 def test_a_file_longer_than_a_chunk(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_CHUNK", 1000)
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=["µ", "B", "C"])
