@@ -20,6 +20,7 @@ from mfcd.cbo.effects import Effects
 from mfcd.cbo.forms import Forms
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Lever, Names, Problem
+from mfcd.cbo.sets import TooManySets
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.posterior import Posterior
 from mfcd.study import Study
@@ -84,7 +85,17 @@ def from_posterior(
         raise InputError("with treatments, give the observations to `fit` or to the study instead")
     discovery = Discovery(posterior, problem, seed)
     variables, observations = posterior.variables, discovery.observations()
-    sets = choose_sets(discovery.diagrams(), problem, observations, kind, max_size)
+    choice, confounded = (problem, observations, kind, max_size), discovery.confounded()
+    try:
+        sets = choose_sets(discovery.diagrams(confounded), *choice)
+    except TooManySets:
+        sets = choose_sets(discovery.diagrams([]), *choice)
+        warnings.warn(
+            "with the hidden causes, too many sets could be best, so they count only in the "
+            "predicted outcomes; max_size tries all sets up to a size",
+            MfcdWarning,
+            stacklevel=2,
+        )
     if kind is None and max_size is None:
         for names, probability in discovery.promising_sets().items():
             sets[names] = max(sets.get(names, 0.0), probability)

@@ -72,7 +72,12 @@ class Discovery:
             readings[names] = values[usable & (hard == pattern).all(axis=1)][:, columns]
         return readings
 
-    def diagrams(self) -> dict[Diagram, float]:
+    def confounded(self) -> list[list[str]]:
+        """The pairs that more likely than not share a hidden cause."""
+        pairs = np.argwhere(np.triu(self._posterior.confounding() > 0.5, 1))
+        return [[self._variables[v] for v in pair] for pair in pairs]
+
+    def diagrams(self, confounded: list[list[str]]) -> dict[Diagram, float]:
         """The sampled graphs with their probabilities, merged where the target's causes agree."""
         graphs = self._posterior.sample_graphs(_GRAPHS, self._seed)
         causes = np.tile(np.arange(len(self._variables)) == self._target, (_GRAPHS, 1))
@@ -82,7 +87,8 @@ class Discovery:
         distinct, counts = np.unique(graphs & causes[:, None], axis=0, return_counts=True)
         return {
             Diagram.from_graph(
-                nx.from_numpy_array(graph, create_using=nx.DiGraph, nodelist=self._variables)
+                nx.from_numpy_array(graph, create_using=nx.DiGraph, nodelist=self._variables),
+                confounded,
             ): count / _GRAPHS
             for graph, count in zip(distinct, counts.tolist(), strict=True)
         }

@@ -58,6 +58,17 @@ def test_a_posterior_leads_straight_to_the_optimum(posterior):
     assert result.value == pytest.approx(-10, abs=0.2)
 
 
+def test_a_learned_hidden_cause_adds_the_set_that_leaves_its_child_alone():
+    """Z → X → Y, and X and Y share a cause. Then {Z} is possibly optimal too, and not only {X}."""
+    hidden, z, x, y = np.random.default_rng(0).normal(size=(4, 1000))
+    free = np.arange(1000) < 800
+    x = np.where(free, z + 1.5 * hidden + x, 3 * x)
+    table = pd.DataFrame({"Z": z, "X": x, "Y": x + 1.5 * hidden + y})
+    posterior = mfcd.fit(table.assign(intervention=np.where(free, "", "X")))
+    sets = cbo.Optimizer(posterior, "Y", dict.fromkeys("ZX", (-9, 9)), kind="pomis").sets
+    assert [names for names, p in sets.items() if p > 0.5] in ([{"X"}, {"Z"}], [{"Z"}, {"X"}])
+
+
 def test_causes_are_set_where_they_reach_further_than_their_effect(posterior):
     domains = dict.fromkeys("ABCD", (-4, 4))
     result = cbo.maximize(mean, posterior, "Y", domains, budget=4)
