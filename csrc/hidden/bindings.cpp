@@ -18,7 +18,7 @@ Conditions make_conditions(const Array<double>& x, const Array<double>& weight,
   return data;
 }
 
-using Found = std::pair<Graph, double>;
+using Found = std::pair<Scored, std::vector<Scored>>;  // a mode, and its runners-up
 
 // Broad factors come first, since pairs would use up the signs of them. It gives up after so many
 // `tries` in vain, of which those that leave some factor standing count for less.
@@ -36,7 +36,9 @@ Found find(const Conditions& data, const EdgePrior& prior, const Graph& start, i
     if (better) best = std::move(trial);
   }
   best.settle(true);
-  return {best.graph(), best.score()};
+  Found found{{best.graph(), best.score()}, {}};
+  for (const auto& [children, scored] : best.runners_up()) found.second.push_back(scored);
+  return found;
 }
 
 // Consecutive draws with the same hidden causes, and parameters that go with the middle one.
@@ -48,12 +50,13 @@ struct Leg {
   Vector noise_var;
 };
 
+// Hidden causes come and go before each leg, if `roams`.
 std::vector<Leg> run(const Conditions& data, const EdgePrior& prior, const Graph& start, int legs,
-                     int draws, uint64_t seed, Stop stop) {
+                     int draws, bool roams, uint64_t seed, Stop stop) {
   Walk walk(data, prior, start, seed, stop);
   std::vector<Leg> all(legs);
   for (Leg& leg : all) {
-    if (draws > 0) {
+    if (roams) {
       walk.climb_all();
       walk.kick_all(1, true);
       walk.sweep();
@@ -105,9 +108,9 @@ void bind_hidden(py::module_ module) {
            })
       .def("run",
            [](const Conditions& data, const EdgePrior& prior, const std::vector<Graph>& starts,
-              int legs, int draws, uint64_t seed, int threads) {
+              int legs, int draws, bool roams, uint64_t seed, int threads) {
              return in_parallel(starts.size(), threads, [&](int c, Stop stop) {
-               return run(data, prior, starts[c], legs, draws, stream(seed, c), stop);
+               return run(data, prior, starts[c], legs, draws, roams, stream(seed, c), stop);
              });
            });
 }

@@ -14,6 +14,7 @@ constexpr double kOneMore = 0.75;    // and that there is another, given so many
 constexpr double kPairShare = 0.5;   // of hidden causes, those with just two children
 constexpr double kSlack = 2;         // nats by which an estimated gain may fall short
 constexpr double kTie = 0.05;        // nats; parameters are only fitted about that well
+constexpr double kRemote = 8;        // nats behind, where a graph is not worth remembering
 constexpr int kSmall = 3;            // children; such a cause's loadings only make sense together
 
 Parents joined(const Parents& a, const Parents& b) {
@@ -254,8 +255,16 @@ bool Walk::point(int cause, int effect, std::vector<int>& moved) {
   return true;
 }
 
-void Walk::judge(Lines::Mark mark, double needed) {
-  if (!(score() > needed)) lines_.roll_back(mark);
+// Keeps the changes since the mark, if they reach the score. They may include a new cause, `born`.
+void Walk::judge(Lines::Mark mark, double needed, int born) {
+  const double reached = score();
+  if (born >= 0 && size(born) >= 2 && reached <= needed && reached > needed - kRemote) {
+    Parents children = lines_.children()[born];
+    std::sort(children.begin(), children.end());
+    Scored& known = runners_up_.try_emplace(children, Graph(), -INFINITY).first->second;
+    if (reached > known.second) known = {graph(), reached};
+  }
+  if (!(reached > needed)) lines_.roll_back(mark);
   lines_.commit();
 }
 
@@ -265,14 +274,14 @@ void Walk::kick(int u, int v, bool births, double bar) {
   const double needed = score() + bar;
   std::vector<int> moved{u, v}, held{u, v};
   bool allowed = true;
+  const int born = births ? free_slot() : -1;
   if (births) {
-    const int cause = free_slot();
-    if (cause < 0 || !exposed_[u] || !exposed_[v]) return;
+    if (born < 0 || !exposed_[u] || !exposed_[v]) return;
     const Parents rest = open(v, u) ? toggle(lines_[v].parents, u) : lines_[v].parents;
     set(v, rest);
-    set(u, pooled(u, joined(lines_[u].parents, {cause}), rest));
-    set(v, pooled(v, joined(lines_[v].parents, {cause}), lines_[u].parents));
-    held.push_back(cause);
+    set(u, pooled(u, joined(lines_[u].parents, {born}), rest));
+    set(v, pooled(v, joined(lines_[v].parents, {born}), lines_[u].parents));
+    held.push_back(born);
   } else if (has(v, u)) {
     allowed = point(v, u, moved);
   } else {
@@ -293,7 +302,7 @@ void Walk::kick(int u, int v, bool births, double bar) {
     for (const int each : moved) climb(each);
     relax(moved, 2);
   }
-  judge(mark, needed);
+  judge(mark, needed, born);
 }
 
 // Gives two variables a hidden cause, beside their edge.
@@ -310,7 +319,7 @@ void Walk::confound(int u, int v, double bar) {
     for (const int each : moved) climb(each);
     relax(moved, 3);
   }
-  judge(mark, needed);
+  judge(mark, needed, cause);
 }
 
 // Turns two causes so that one of their common children needs only one.

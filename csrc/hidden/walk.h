@@ -5,10 +5,13 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 
 #include "hidden/lines.h"
 
 namespace mfcd::sampler {
+
+using Scored = std::pair<Graph, double>;
 
 class Walk {
  public:
@@ -18,6 +21,9 @@ class Walk {
   Graph graph() const;
   double score() const { return lines_.log_likelihood() + log_prior(); }
   const Lines& lines() const { return lines_; }
+
+  // The best graph that was tried and given up with a new hidden cause, for each set of its children.
+  const std::map<Parents, Scored>& runners_up() const { return runners_up_; }
 
   // Greedy changes of one family at a time, until none helps.
   void climb_all();
@@ -64,7 +70,7 @@ class Walk {
   void confound(int u, int v, double bar);
   void rotate(int a, int b, double bar);
   void drop(int cause, double bar);
-  void judge(Lines::Mark mark, double needed);
+  void judge(Lines::Mark mark, double needed, int born = -1);
   void reverse(int v);
 
   const EdgePrior* prior_;
@@ -76,6 +82,7 @@ class Walk {
   Vector cause_prior_;           // by the number of children
   Matrix cost_;                  // (d, slopes)
   std::vector<int> pinned_;      // hidden causes that keep their children for now
+  std::map<Parents, Scored> runners_up_;
   Random random_;
   std::vector<char> below_;  // scratch
 };

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 from mfcd._native import sampler
 from mfcd.core.threads import thread_count
@@ -11,6 +11,7 @@ from mfcd.model.hidden import Conditions, Lines, measured, revealed, without_gap
 from mfcd.model.model import Graph, Model
 from mfcd.posterior.collapsed import choices, latents
 from mfcd.posterior.collapsed.explore import STUCK, Draws, Stretch, joined
+from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.collapsed.start import Start
 from mfcd.profiling import stage
 
@@ -20,6 +21,8 @@ REFILLS = 10  # sweeps over the blanks, to forget how they were filled in before
 LEGS = 4  # of each chain; hidden causes come and go between them
 SMALL = 2e5  # variables² × rows, up to which the searches do all that they can
 AGREED = 3.0  # nats between two searches that need no more
+SHARES = 16  # where hidden causes are less likely than not, they get a whole number of these
+FAINT = -np.log(2 * SHARES - 1)  # the log odds of half a share
 
 Mode = tuple[Graph, float]  # a graph with hidden parents, and its score
 
@@ -30,23 +33,24 @@ class Found:
     gain: float  # in nats, over the start's graph
     model: Model  # the start's, with the switches that suit them
 
+    @property
+    def wins(self) -> bool:
+        return self.gain > 0
+
 
 def finish(start: Start) -> tuple["HiddenCauses", Found | None]:
     """Look for hidden causes, and enrich the start as far as is needed to judge them. They make a
     graph dense, which is slow to enrich."""
     causes, sketch = HiddenCauses(start), start.model
     early = causes.find() if start.is_large or not sketch.rich else None
-    if (
-        early
-        and not sketch.rich
-        and causes.leave_all_plain(early)
-        and (found := causes.judged(early))
-    ):
-        return causes, found
-    if early and start.is_large:
+    if early and early.wins and not sketch.rich and causes.leave_all_plain(early):
+        if (found := causes.judged(early)) and found.wins:
+            return causes, found
+    if early and early.wins and start.is_large:
         few = start.on_few_rows()
         few.enrich()
-        if clear := HiddenCauses(few).confirmed():  # what few rows show, all rows show better
+        clear = HiddenCauses(few).confirmed()
+        if clear and clear.wins:  # what few rows show, all rows show better
             return causes, replace(
                 early, model=sketch.switched(clear.model.curves, clear.model.shapes)
             )
@@ -67,17 +71,20 @@ class HiddenCauses:
         self._work = len(start.graph) ** 2 * self._conditions.size  # of a sweep
 
     def find(self, earlier: Found | None = None) -> Found | None:
-        """Hidden causes that explain the data better than the start's graph, if all is straight."""
+        """Hidden causes that rival the start's graph or beat it, if all is straight."""
         start, model = self._start, self._model
         if model.samples.guides.sum() < FEWEST_ROWS:
             return None
         starts = [earlier.modes[0][0] if earlier else start.graph, start.graph]
-        modes = self._search(starts, tries=1 if model.rich else 3)
+        modes, runners_up = self._search(starts, tries=1 if model.rich else 3)
         graph, score = modes[0]
         if graph == measured(graph):
-            return None
+            together = logsumexp([-np.inf, *(each for _, each in runners_up)])
+            if together < score + FAINT:
+                return None
+            modes, score = runners_up, min(together, score)
         gain = score - self._native.score(self._prior, start.graph, not model.rich)
-        return Found(modes, gain, model) if gain > 0 else None
+        return Found(modes, gain, model) if gain > FAINT else None
 
     def judged(self, found: Found) -> Found | None:
         """The same, if the whole model agrees."""
@@ -87,7 +94,7 @@ class HiddenCauses:
             return found
         extra, switches = self._beyond_lines(found.modes[0][0])
         found = Found(found.modes, found.gain + extra, self._model.switched(*switches))
-        return found if found.gain > 0 else None
+        return found if found.gain > FAINT else None
 
     def _outlasts_filling(self, graph: Graph) -> bool:
         """Blanks that were filled in freely can look like hidden causes by chance. As in a Gibbs
@@ -118,27 +125,49 @@ class HiddenCauses:
         """The chains' graphs, straight mechanisms for each of their legs, and the best graph."""
         chains, d, modes = self._explorer.chains, len(self._start.graph), found.modes
         for _ in range(3 if self._work < SMALL else 0):
-            if modes[0][1] - modes[1][1] > AGREED:
-                modes = self._search([graph for graph, _ in modes], tries=4)
+            if len(modes) > 1 and modes[0][1] - modes[1][1] > AGREED:
+                modes = self._search([graph for graph, _ in modes[:2]], tries=4)[0]
         best, top = modes[0]
         graphs = [graph for graph, score in modes if score > top - STUCK] * chains
         draws = round(np.clip(50 * SMALL / self._work, 6, 40) * self._explorer.effort)
         with stage("sample"):
-            legs = sum(self._run(graphs[:chains], LEGS, max(draws, 2)), [])
+            legs = sum(self._run(graphs[:chains], LEGS, max(draws, 2), roams=True), [])
         stretches = [Stretch(without_gaps(leg.edges, d), np.array(leg.scores), []) for leg in legs]
         return joined(stretches, chains), tuple(map(Lines.of, legs)), measured(best)
 
-    def _search(self, starts: list[Graph], tries: float) -> list[Mode]:
-        """A mode from each start, best first. Larger problems get fewer tries."""
+    def mixed(self, found: Found, plain: Draws) -> tuple[np.ndarray, int, tuple[Lines, ...]]:
+        """The edges and the number of the draws, and their legs, with hidden causes that do not
+        win in their share of those. The other draws are spread evenly over the plain chains."""
+        d, length = len(self._start.graph), max(plain.scores.size // SHARES, 1)
+        count = max(round(SHARES * expit(found.gain)), 1)
+        graphs, scores = zip(*found.modes, strict=True)
+        places = np.searchsorted(np.cumsum(softmax(scores)), (np.arange(count) + 0.5) / count)
+        with stage("sample"):
+            legs = sum(self._run([graphs[place] for place in places], 1, length), [])
+        rest = length * (SHARES - count)
+        kept = np.arange(rest) * plain.scores.size // rest
+        edges = [Graphs(plain.edges, plain.scores.size, d).edges_of(kept)] + [
+            without_gaps(leg.edges, d) + [rest + number * length, 0, 0]
+            for number, leg in enumerate(legs)
+        ]
+        none = Lines(np.empty((0, 2), np.intp), np.empty(0), np.ones(d))
+        return np.vstack(edges), SHARES * length, (*[none] * (SHARES - count), *map(Lines.of, legs))
+
+    def _search(self, starts: list[Graph], tries: float) -> tuple[list[Mode], list[Mode]]:
+        """A mode from each start, and the graphs that lost narrowly with one more hidden cause.
+        Both come best first. Larger problems get fewer tries."""
         tries = np.clip(SMALL * tries / self._work, 1, tries) * self._explorer.effort
         passes = 5 if self._work < SMALL else 1 if self._work < 50 * SMALL else 0
         seed = self._explorer.seed()
-        modes = self._native.search(self._prior, starts, tries, passes, seed, thread_count())
-        return sorted(modes, key=lambda mode: -mode[1])
+        found = self._native.search(self._prior, starts, tries, passes, seed, thread_count())
+        found.sort(key=lambda each: -each[0][1])
+        return [mode for mode, _ in found], sorted(found[0][1], key=lambda mode: -mode[1])
 
-    def _run(self, graphs: list[Graph], legs: int, draws: int) -> list[list[sampler.Leg]]:
-        seed = self._explorer.seed()
-        return list(self._native.run(self._prior, graphs, legs, draws, seed, thread_count()))
+    def _run(
+        self, graphs: list[Graph], legs: int, draws: int, roams: bool = False
+    ) -> list[list[sampler.Leg]]:
+        seed, threads = self._explorer.seed(), thread_count()
+        return list(self._native.run(self._prior, graphs, legs, draws, roams, seed, threads))
 
     def revealed(self, graph: Graph) -> tuple[Model, Graph]:
         """The model and the graph, with one draw of the hidden causes as further variables."""

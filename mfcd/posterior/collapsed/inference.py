@@ -40,10 +40,11 @@ def infer(
 
 def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
     causes, found = hidden.finish(start)
+    found, rival = (found, None) if found and found.wins else (None, found)
     if reading.shows(*causes.revealed(found.modes[0][0]) if found else (start.model, start.graph)):
         model, graph, gain = reading.with_noise(start)
         if gain > (found.gain if found else 0):
-            start.model, start.graph, found = model, graph, None
+            start.model, start.graph, found, rival = model, graph, None, None
     legs: tuple[Lines, ...] = ()
     if found:
         model, (draws, legs, best) = found.model, causes.sample(found)
@@ -54,10 +55,12 @@ def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
     trusted = start.trust > 0.5
     shown = replace(draws, edges=draws.edges[draws.edges[:, 1] < len(best)])
     figures = checks.convergence(shown, notes) | checks.misfit(model, judged, trusted, notes)
-    figures["nonlinear"] = float(curved > 0.5)
+    figures["nonlinear"], edges = float(curved > 0.5), draws.edges
+    if rival:
+        edges, figures["draws"], legs = causes.mixed(rival, draws)
     figures["hidden_causes"] = sum(each.count for each in legs) / max(len(legs), 1)
     diagnostics = Diagnostics(figures, tuple(notes))
-    return CollapsedPosterior(model, trusted, draws.edges, diagnostics, best, legs)
+    return CollapsedPosterior(model, trusted, edges, diagnostics, best, legs)
 
 
 def _read(options: dict[str, object]) -> tuple[str, int, float]:

@@ -148,7 +148,10 @@ class CollapsedPosterior(Posterior):
 
     def _by_leg(self, draws: np.ndarray) -> Iterator[tuple[Model, np.ndarray, np.ndarray]]:
         """Each model that some of the draws need, their edges, and their places among `draws`."""
-        legs = draws * len(self._legs) // self._draws
+        counts = [leg.count for leg in self._legs] or [0]
+        # The legs without hidden causes share one model.
+        first = np.array([number if k else counts.index(0) for number, k in enumerate(counts)])
+        legs = first[draws * len(self._legs) // self._draws]
         for number in np.unique(legs).tolist():
             own, model = np.flatnonzero(legs == number), self._model
             model = leg_model(model, self._legs, number, self._width) if self._legs else model
