@@ -22,7 +22,8 @@ class Walk {
   double score() const { return lines_.log_likelihood() + log_prior(); }
   const Lines& lines() const { return lines_; }
 
-  // The best graph that was tried and given up with a new hidden cause, for each set of its children.
+  // The best graph that was tried and given up with a new hidden cause, for each set of its
+  // children.
   const std::map<Parents, Scored>& runners_up() const { return runners_up_; }
 
   // Greedy changes of one family at a time, until none helps.
