@@ -11,6 +11,8 @@ namespace mfcd::sampler {
 namespace {
 
 constexpr int kMostUnits = 8, kMostParents = 9;
+// Fitted weights count as known. With fewer samples they are not, and predictions can run away.
+constexpr int kSamplesPerWeight = 10;
 constexpr int kCandidates = 24;     // random units from which each new one is picked
 constexpr int kMostSamples = 1500;  // per group; directions need no more, and the score uses all
 constexpr double kWeightVariance = 900, kOutputVariance = 4;  // weak priors that keep a fit finite
@@ -51,7 +53,7 @@ class Trainer {
     }
     units = best.units;
     for (int misses = !units.empty(); misses < 2 && units.rows < kMostUnits;) {
-      if ((units.rows + 1) * (k_ + 2) > count_ / 3) break;
+      if (kSamplesPerWeight * (units.rows + 1) * (k_ + 2) > count_) break;
       units = descend(with_best_candidate(units), 12);
       misses = keep(units) ? 0 : misses + 1;
     }
