@@ -38,8 +38,8 @@ def effects(
     from mfcd.tables import as_csv
     from mfcd.tables.writing import write_table
 
-    if output and output.exists() and source.exists() and output.samefile(source):
-        raise InputError(f"--output would replace {source}; choose another name")
+    if output and output.is_file() and output.stat().st_size and not _holds_effects(output):
+        raise InputError(f"--output would replace {output}; choose another name")
     with working("Estimating effects"):
         table = _posterior(source, options).effects(cause, effect, level)
     if output:
@@ -60,6 +60,16 @@ def _posterior(source: Path, options: dict[str, Any]) -> "Posterior":
     if options:
         raise InputError(f"{source} is a study, which has its own options: {', '.join(options)}")
     return mfcd.load(source).posterior
+
+
+def _holds_effects(path: Path) -> bool:
+    from mfcd.posterior.effects import COLUMNS
+    from mfcd.tables import read_frame
+
+    try:
+        return set(COLUMNS) <= set(read_frame(path).columns)
+    except InputError:
+        return False
 
 
 def _is_study(path: Path) -> bool:

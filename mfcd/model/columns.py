@@ -49,6 +49,30 @@ def far_cells(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return far
 
 
+def lone_cells(data: Dataset, cells: np.ndarray) -> np.ndarray:
+    """(n, d) bool: the `cells` of experiments that lie as far from all their replicates."""
+    lone, rows = np.zeros_like(cells), np.flatnonzero(data.disturbed)
+    settings = np.where(
+        data.hard[rows], data.values[rows], np.where(data.soft[rows], np.inf, -np.inf)
+    )
+    labels = pd.DataFrame(np.column_stack([settings, data.level[rows], data.batch[rows]]))
+    for own in (
+        pd.Series(rows).groupby(pd.util.hash_pandas_object(labels, index=False)).indices.values()
+    ):
+        if len(own) <= ENOUGH_ROWS:
+            continue
+        own = rows[own]
+        values = np.where(cells[own], logged(data.take(own)), np.nan)
+        enough = cells[own].sum(axis=0) > ENOUGH_ROWS
+        for signed in (values, -values):
+            lowest, second = np.sort(signed, axis=0)[:2]
+            spread = np.fmax.reduce(signed) - second
+            lone[own] |= (
+                (signed == lowest) & enough & (second - lowest > FAR * spread) & (spread > 0)
+            )
+    return lone
+
+
 def standardising(data: Dataset) -> Scaling:
     """The affine scaling that gives each variable's typical cells mean 0 and variance 1."""
     values = np.nan_to_num(logged(data))

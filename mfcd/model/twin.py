@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import linalg, optimize, stats
 from scipy.special import betaln, gammaln, log_softmax, logsumexp, ndtr
 
 from mfcd.model.samples import Samples
@@ -82,11 +82,13 @@ def gaussian(x: np.ndarray, y: np.ndarray, ramps: np.ndarray | None = None) -> f
 
 def shape_gain(x: np.ndarray, y: np.ndarray) -> float:
     """What the evidence gains if the noise may be skewed, heavy-tailed or uneven. The mean and the
-    overall size are at their likeliest on both sides, since `gaussian` has paid for them."""
+    overall size have flat priors on both sides, since `gaussian` has paid for them."""
     design = np.column_stack([np.ones(len(y)), x])
     mean = design @ np.linalg.lstsq(design, y, rcond=None)[0]
     residuals = (y - mean) / (y - mean).std()
-    plain, shared = stats.norm.logpdf(residuals).sum(), design.shape[1] + 1
+    information = linalg.block_diag(design.T @ design, 2 * len(y)) / (2 * np.pi)
+    plain = stats.norm.logpdf(residuals).sum() - np.linalg.slogdet(information)[1] / 2
+    shared = len(information)
 
     def bounded(values: np.ndarray) -> np.ndarray:
         return np.asarray(values / np.sqrt(1 + values**2 / 4))
@@ -106,10 +108,7 @@ def shape_gain(x: np.ndarray, y: np.ndarray) -> float:
             likelihood = stats.norm.logpdf(np.sinh(arc) / tail) + np.log(slope)
             return float(likelihood.sum() + stats.norm.logpdf(point[shared:], 0, std).sum())
 
-        integrand = Integrand(log_joint, np.zeros(shared + len(std)))
-        mode, covariance = integrand.peak()
-        volume = np.linalg.slogdet(2 * np.pi * covariance[shared:, shared:])[1] / 2
-        return float(log_joint(mode) + volume - plain)
+        return float(Integrand(log_joint, np.zeros(shared + len(std))).laplace() - plain)
 
     uneven = np.column_stack([bounded(x), distance(x)] + [distance(mean)] * (x.shape[1] > 1))
     return log_mean([0, log_mean([gain(x[:, :0]), gain(uneven)])])

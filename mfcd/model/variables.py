@@ -7,7 +7,7 @@ import numpy as np
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.kinds import Kind
-from mfcd.model.columns import FEWEST_PEERS, far_cells, typical_cells, working_values
+from mfcd.model.columns import FEWEST_PEERS, far_cells, lone_cells, typical_cells, working_values
 from mfcd.model.wild_rows import Usual, unread
 
 # Counts are amounts like any other once no value holds this share of them: ties are then rare.
@@ -55,17 +55,24 @@ class Columns:
 
     @cached_property
     def fallible(self) -> np.ndarray:
-        """(n, d) bool: the readings that may be wild one by one. An experiment's never are: a
-        surprising result is what it was run for."""
-        data = self.data
-        observed = ~data.disturbed & (data.level == data.level.max())
-        cells = observed[:, None] & self.own & ~self.discrete & ~self.below & ~self.above
-        return np.asarray(cells & (cells.sum(axis=0) >= FEWEST_PEERS))
+        """(n, d) bool: the readings that may be wild one by one. An experiment's are only if its
+        replicates contradict them: a surprising result is what it was run for."""
+        cells = self._amounts & ~self.data.disturbed[:, None]
+        return np.asarray(cells & (cells.sum(axis=0) >= FEWEST_PEERS) | self._lone)
 
     @cached_property
     def far(self) -> np.ndarray:
         """(n, d) bool: the readings that a fit starts by taking for wild."""
-        return far_cells(self.values, self.typical) & self.fallible
+        return far_cells(self.values, self.typical) & self.fallible | self._lone
+
+    @cached_property
+    def _amounts(self) -> np.ndarray:
+        real = (self.data.level == self.data.level.max())[:, None]
+        return np.asarray(real & self.own & ~self.discrete & ~self.below & ~self.above)
+
+    @cached_property
+    def _lone(self) -> np.ndarray:
+        return lone_cells(self.data, self._amounts)
 
     @cached_property
     def censored(self) -> np.ndarray:

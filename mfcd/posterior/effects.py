@@ -63,6 +63,9 @@ def effect_table(
     posterior: Posterior, cause: str | None, effect: str | None, level: float, seed: int
 ) -> pd.DataFrame:
     names, domains = posterior.variables, posterior.data.domains
+    for name, domain in zip(names, domains, strict=True):
+        if cause not in names and cause in domain.labels:
+            raise InputError(f"{cause!r} is a label of {name!r}; give that as the cause")
     causes = range(len(names)) if cause is None else [position("variable", cause, names)]
     responses = Responses.of(domains, posterior.data.treatments)
     wanted = np.ones(len(responses.variable), bool)

@@ -23,7 +23,7 @@ from mfcd.core.scaling import Scaling
 from mfcd.model.scales import Scale
 from mfcd.posterior.aliases import Aliases, missing_controls
 from mfcd.posterior.base import About, Posterior, Simulator, State
-from mfcd.posterior.doses import dose_scales
+from mfcd.posterior.doses import DoseScales, dose_scales
 from mfcd.posterior.indicators import Indicators
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.posterior.rewiring import Fixed, joined, rewired, rows_of
@@ -46,7 +46,7 @@ def treated(data: Dataset, knowledge: Knowledge, method: Method, warn: bool) -> 
     kept = np.setdiff1d(np.arange(len(dosed.variables)), aliases.left_out)
     entering = _always_set(dosed, kept)
     scales = dose_scales(entering)
-    entering = replace(entering, values=_on_scales(entering.values, scales))
+    entering = replace(entering, values=_on_scales(entering.values, scales.fitted))
     inner = method(entering, indicators.knowledge(knowledge).take(kept))
     by_label = DosedPosterior(dosed, inner, kept, scales, aliases, remarks)
     return LabelledPosterior(data, by_label, indicators)
@@ -118,14 +118,15 @@ class _Wrapper(Posterior):
 
 
 class DosedPosterior(_Wrapper):
-    """Of treatments that are always given together, each draw credits one with the effects."""
+    """Each simulated model has its own scale for a dose. Of treatments that are always given
+    together, it credits one with the effects."""
 
     def __init__(
         self,
         data: Dataset,
         inner: Posterior,
         kept: np.ndarray,
-        scales: dict[int, Scale],
+        scales: DoseScales,
         aliases: Aliases,
         remarks: list[str],
     ) -> None:
@@ -138,7 +139,7 @@ class DosedPosterior(_Wrapper):
                 cause == first, np.take([first, *group], draw % (1 + len(group))), cause
             )
             rows[list(group)], factors[list(group), 0] = rows[first], list(group.values())
-        scaling = rows_of(_after_scales(inner.scaling, scales), rows)
+        scaling = rows_of(_after_scales(inner.scaling, scales.fitted), rows)
         super().__init__(
             data,
             replace(scaling, knots=scaling.knots * factors),
@@ -161,21 +162,23 @@ class DosedPosterior(_Wrapper):
     def simulator(self, count: int, seed: int = 0) -> Simulator:
         inner = self.inner.simulator(count, seed)
         groups = [{first: 1.0} | group for first, group in self.aliases.together.items()]
-        turns = min(math.lcm(*map(len, groups)), count)
+        turns = min(math.lcm(*map(len, [*groups, *self._scales.drawn.values()])), count)
 
         def credited(settings: np.ndarray, turn: int) -> np.ndarray:
             doses = np.where(np.isnan(settings) & self.data.treatments, 0, settings)
             for group in groups:
                 member, factor = list(group.items())[turn % len(group)]
                 doses[:, min(group)] = doses[:, member] / factor
-            return _on_scales(doses[:, self._owner], self._scales)
+            scales = {v: own[turn % len(own)] for v, own in self._scales.drawn.items()}
+            return _on_scales(doses[:, self._owner], scales)
 
         def simulate(settings: np.ndarray, samples: int, seed: int) -> np.ndarray:
-            drawn = inner(credited(settings, 0), samples, seed)
-            for turn in range(1, turns):
-                drawn[:, turn::turns] = inner(credited(settings, turn), samples, seed)[
-                    :, turn::turns
-                ]
+            versions = [credited(settings, turn) for turn in range(turns)]
+            kind = pd.factorize(pd.Series([each.tobytes() for each in versions]))[0]
+            drawn = inner(versions[0], samples, seed)
+            for turn in np.unique(kind, return_index=True)[1][1:]:
+                models = np.resize(kind == kind[turn], count)
+                drawn[:, models] = inner(versions[turn], samples, seed)[:, models]
             return self._outcomes(drawn, settings)
 
         return simulate
@@ -211,9 +214,16 @@ class LabelledPosterior(_Wrapper):
             v = position("variable", name, self.variables)
             number, tried = self.data.domains[v].encode(name, value), self.data.values[:, v]
             compared = self.data.domains[v].labels or not np.ptp(tried)
-            if self.data.treatments[v] and compared and number not in tried:
+            if not self.data.treatments[v] or number in tried:
+                continue
+            if compared:
                 message = f"{name!r} was never {value!r}, so this prediction leaves out its effects"
                 warnings.warn(message, MfcdWarning, stacklevel=2)
+            elif not tried.min() < number < tried.max():
+                message = f"{name!r} was tried only from {tried.min():g} to {tried.max():g}"
+                warnings.warn(
+                    f"{message}, so this prediction is a guess", MfcdWarning, stacklevel=2
+                )
         return table
 
     def _comparisons(self, cause: int) -> tuple[float, list[float]]:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning, unknown
-from mfcd.study.ledger import Ledger, State
+from mfcd.study.ledger import Ledger, Request, State
 from mfcd.tables import Layout, Samples, Table, read_frame, to_text
-from mfcd.tables.categories import Labels
+from mfcd.tables.categories import Labels, is_blank
 from mfcd.tables.cells import MISSING, fold, place
 from mfcd.tables.columns import find_label
 from mfcd.tables.labels import Names
@@ -85,6 +85,7 @@ def read_results(
     hard[~ran] = False
     keep = ~ran | (~np.isnan(values) & ~hard & ~layout.treatments).any(axis=1) | hard.all(axis=1)
     samples = layout.samples(frame[keep], values[keep], (hard[keep], soft[keep]), levels[keep])
+    _warn_of_controls(frame[keep & ran], layout, samples.take(ran[keep]), ids[keep & ran], requests)
     replaced = set(ids[keep & (ids > 0)]) if correct else set()
     staying = [block for id, block in ledger.blocks().items() if id not in replaced]
     layout.check_kinds(frame[keep & ran], samples.take(ran[keep]), staying)
@@ -143,6 +144,27 @@ def _check_treatments(
             f"the table has no column {layout.variables[at]!r}{hint}; "
             "if that treatment was not applied, add its column and leave it blank"
         )
+
+
+def _warn_of_controls(
+    frame: pd.DataFrame, layout: Layout, samples: Samples, ids: np.ndarray, requests: list[Request]
+) -> None:
+    """Rows of a plan over treatments that may have become controls by a slip."""
+    planned = [each for each in requests if layout.treatments[each.variable] and each.value]
+    if not planned:
+        return
+    undone = np.zeros(len(ids), bool)
+    for request in planned:
+        undone |= (ids == request.id) & (samples.values[:, request.variable] == 0)
+    unsaid = (ids == 0) & ~samples.hard.any(axis=1)
+    for name in set(layout.options.treatments) & set(frame):
+        unsaid &= is_blank(frame[name], ())
+    reasons = "say that their planned treatment was not applied", "have no id and no treatment"
+    for rows, reason in zip((undone, unsaid), reasons, strict=True):
+        if rows.any():
+            first = place(frame, int(rows.argmax()))
+            message = f"{rows.sum():,} rows {reason}, and count as controls; the first is {first}"
+            warnings.warn(message, MfcdWarning, stacklevel=4)
 
 
 def check_other_columns(frame: pd.DataFrame, layout: Layout, labelled: bool) -> None:

@@ -60,7 +60,8 @@ def suspect_rows(
         listed = ", ".join(columns[:MOST_NAMED]) + ", …" * (len(columns) > MOST_NAMED)
         yield (
             f"{_rows(odd)} far out of line in {listed}: {named(odd)}. In an experiment that may be "
-            f"a true effect, so it counts in full; check the readings. {_MEND}"
+            f"a true effect, so it counts in full unless its replicates contradict it; "
+            f"check the readings. {_MEND}"
         )
 
 

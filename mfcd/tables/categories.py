@@ -54,7 +54,7 @@ def first_labels(column: pd.Series, kind: str | None) -> list[str] | None:
             f'`kinds`, list them lowest first, as in {column.name} = ["low", "high"], or make '
             "the column an ordered pandas Categorical"
         )
-    _warn_of_spellings(str(column.name), labels)
+    warn_of_spellings(str(column.name), labels)
     return labels
 
 
@@ -105,7 +105,7 @@ def _has_text(column: pd.Series, kind: str) -> bool:
     return any(fold(cell) not in plain and not is_number(cell) for cell in written)
 
 
-def _warn_of_spellings(name: str, labels: Sequence[str]) -> None:
+def warn_of_spellings(name: str, labels: Sequence[str]) -> None:
     """`Liver` beside `liver` is a slip, but `Aa` beside `AA` is not, so neither pair is merged."""
     first: dict[str, str] = {}
     for label in labels:

@@ -8,7 +8,9 @@ import pandas as pd
 
 from mfcd.core.errors import MfcdWarning
 from mfcd.core.fidelity import Fidelity
+from mfcd.tables.categories import is_blank
 from mfcd.tables.cells import place
+from mfcd.tables.samples import Samples
 
 _FEWEST_ROWS = 20  # distinct ones, to tell fine measurements from coarse ones
 _FINE = 0.9  # a column with this share of distinct values all but identifies a row
@@ -27,6 +29,21 @@ def warn_of_repeated_rows(frame: pd.DataFrame, values: np.ndarray) -> None:
             f"the table repeats {repeated.sum():,} of its rows exactly, first in {first}; "
             "remove any that were copied"
         )
+
+
+def warn_of_blank_treatments(
+    frame: pd.DataFrame, variables: Sequence[str], treatments: Sequence[str], samples: Samples
+) -> None:
+    """Where other rows spell out their control, a blank may be a lost entry or a merged cell."""
+    for name in treatments:
+        resting = samples.values[:, variables.index(name)] == 0
+        blank = resting & is_blank(frame[name], ())
+        if blank.any() and (resting & ~blank).any():
+            _warn(
+                f"treatment {name!r} is blank in {blank.sum():,} rows, first in "
+                f"{place(frame, int(blank.argmax()))}, and they count as controls; "
+                "fill in any that were treated"
+            )
 
 
 def warn_of_reversed_fidelities(fidelities: Sequence[Fidelity]) -> None:

@@ -7,7 +7,11 @@ import numpy as np
 from mfcd.core.errors import InputError, position
 from mfcd.core.kinds import MOST_LEVELS
 from mfcd.options import FitOptions
-from mfcd.tables.cautions import warn_of_repeated_rows, warn_of_reversed_fidelities
+from mfcd.tables.cautions import (
+    warn_of_blank_treatments,
+    warn_of_repeated_rows,
+    warn_of_reversed_fidelities,
+)
 from mfcd.tables.cells import text
 from mfcd.tables.columns import find_variables, label_columns, without_counter
 from mfcd.tables.declared import declared_kind, find_labels
@@ -71,6 +75,7 @@ def read_table(
     samples = layout.samples(frame, values, targets, levels)
     layout.check_kinds(frame, samples)
     warn_of_repeated_rows(frame, samples.values)
+    warn_of_blank_treatments(frame, variables, treatments, samples)
     warn_of_reversed_fidelities(layout.fidelities)
     return layout, samples
 

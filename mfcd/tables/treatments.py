@@ -9,12 +9,14 @@ from pandas.api.types import is_numeric_dtype
 from mfcd.core.errors import InputError
 from mfcd.core.kinds import TRUTH
 from mfcd.options import FitOptions, StudyOptions
-from mfcd.tables.categories import Labels
+from mfcd.tables.categories import Labels, warn_of_spellings
 from mfcd.tables.cells import MISSING, fold, is_number, place, text, to_text
 from mfcd.tables.labels import CONTROLS, Names
 from mfcd.tables.limits import MAX_VARIABLES
 
 CONTROL = "control"  # the label of rest, where the table has no word for it
+# These mean rest in a column that has no other control.
+_LIKE_REST = ("untreated", "unstimulated", "vehicle", "dmso", "mock", "-", "\N{MINUS SIGN}")
 
 
 def treatment_labels(column: pd.Series, kind: str | None, options: FitOptions) -> list[str] | None:
@@ -28,6 +30,8 @@ def treatment_labels(column: pd.Series, kind: str | None, options: FitOptions) -
     words = _resting_words(options.controls)
     if {"yes", "no"} <= set(map(fold, distinct)):
         words.add("no")
+    if not words & set(map(fold, distinct)):
+        words.update([word for word in _LIKE_REST if word in map(fold, distinct)][:1])
     applied = [cell for cell in distinct if fold(cell) not in words]
     if kind != "categorical" and not order and not _is_text(column, applied or offered):
         return None
@@ -36,6 +40,7 @@ def treatment_labels(column: pd.Series, kind: str | None, options: FitOptions) -
     if not order and isinstance(column.dtype, pd.CategoricalDtype):
         order = [each for each in map(text, column.cat.categories) if each in applied]
     labels = dict.fromkeys([*order, *sorted(applied)])
+    warn_of_spellings(name, list(labels))
     known = Names(list(labels))
     labels |= dict.fromkeys(each for each in offered if known.find(each) is None)
     return [[*controls, CONTROL][0], *(each for each in labels if fold(each) not in words)]
@@ -57,7 +62,8 @@ def with_one_control(frame: pd.DataFrame, labels: Labels, options: FitOptions) -
     for name in options.treatments:
         if name in frame and (name in labels or not is_numeric_dtype(frame[name])):
             codes, cells = pd.factorize(to_text(frame[name]))
-            resting = np.array([fold(cell) in words for cell in cells], bool)[codes]
+            own = words if name in labels else words.union(_LIKE_REST)
+            resting = np.array([fold(cell) in own for cell in cells], bool)[codes]
             frame[name] = frame[name].astype(object).mask(resting, labels.get(name, "0")[0])
     return frame
 

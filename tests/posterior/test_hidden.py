@@ -178,3 +178,19 @@ def test_undeclared_reading_noise_is_learned_and_adds_no_edges():
     assert spread.mean() == pytest.approx(1, abs=0.03)  # 0.94 without the noise
     exact = mfcd.fit(table, [mfcd.Fidelity("real", noise_std=0)])
     assert exact.fidelities()["noise_std"].tolist() == [0]
+
+
+def test_a_hidden_cause_that_loses_narrowly_is_worth_an_experiment(linear, tmp_path):
+    """Until B is set, A → B ← hidden → C looks just like A → B → C with A → C."""
+    system, doubts, asked = linear({"AB": 0.7, "DB": 1.2, "DC": 1.2}, 4), [], []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        parts = [system.rows(300, random), system.rows(40, random, A=4.0)]
+        table = pd.concat([*parts, system.rows(40, random, C=4.0)]).drop(columns="D")
+        study = mfcd.Study(table, samples=25, path=tmp_path / f"{seed}.mfcd")
+        doubts.append(study.posterior.confounding().at["B", "C"])
+        asked += list(study.ask(n=1)["intervention"])
+        reopened = mfcd.load(study.path).posterior
+        assert reopened.predict({"B": 2}).equals(study.posterior.predict({"B": 2}))
+    assert 0 < min(doubts) < 0.5
+    assert asked == ["B"] * 4

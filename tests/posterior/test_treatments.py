@@ -155,3 +155,32 @@ def test_a_treatment_that_fills_whole_batches():
     table = dosed(np.tile([0.0, 1.0], 50)).assign(plate=["first", "second"] * 50)
     with pytest.warns(mfcd.MfcdWarning, match="'drug' is constant within each batch"):
         mfcd.fit(table, treatments=["drug"], batch="plate")
+
+
+def test_intervals_allow_for_doubt_about_a_dose_scale():
+    covered = []
+    for seed in range(12):
+        table = dosed(np.repeat([0, 0, 0.1, 1, 10], 40), lambda dose: 2 * dose / (dose + 1), seed)
+        rows = mfcd.fit(table, treatments=["drug"]).effects("drug", "X")
+        truth = 2 * rows["value"] / (rows["value"] + 1)
+        covered.append(truth.between(rows["lower"], rows["upper"]))
+    assert np.mean(covered, axis=0).min() > 0.9 - 3 * np.sqrt(0.09 / 12)
+
+
+@pytest.mark.parametrize("dose", [-1, 20])
+def test_a_dose_beyond_those_tried_draws_a_warning(posterior, dose):
+    with pytest.warns(mfcd.MfcdWarning, match="'drug' was tried only from 0 to 2"):
+        posterior.predict({"drug": dose})
+
+
+def test_a_label_given_as_the_cause_names_its_treatment(posterior):
+    with pytest.raises(mfcd.InputError, match="'g3' is a label of 'guide'"):
+        posterior.effects("g3")
+
+
+def test_a_treated_reading_that_its_replicates_contradict_is_wild():
+    table = dosed(np.repeat([0, 1], [100, 20]))
+    table.loc[110, "Y"] = 9999
+    with pytest.warns(mfcd.MfcdWarning, match="1 of 120 rows hold outliers.*: 111"):
+        predicted = mfcd.fit(table, treatments=["drug"]).predict({"drug": 1}).loc["Y"]
+    assert predicted[["mean", "std"]].tolist() == pytest.approx([0, 1], abs=4 / 120**0.5)

@@ -58,8 +58,18 @@ def test_the_shape_of_noise(random, noise):
     model = model_of(table).switched(False, True)
     plain, shaped = (twin.family_evidence(model.samples, 2, [0, 1], each) for each in (False, True))
     assert (shaped - plain > 10) == (noise != "gaussian")
-    # The native curvature is the sum of the squared gradients, which is right only on average.
+    # The native curvature is the expected one, which is right only on average.
     assert model.scorer.evidences(2, [0, 1])["continuous"] == pytest.approx(shaped, abs=1)
+
+
+@pytest.mark.parametrize("parents", [4, 9])
+def test_few_rows_of_gaussian_noise_gain_nothing_from_a_shape(random, parents):
+    """A Bayes factor has mean 1 under the null, so it passes 1,000 at most once in 1,000 times."""
+    gains, graph = [], [[u for u in range(parents + 1) if u != v] for v in range(parents + 1)]
+    for _ in range(3):
+        model = model_of(pd.DataFrame(random.normal(size=(64, parents + 1))).add_prefix("X"))
+        gains += list(model.switched(False, True).family_scores(graph) - model.family_scores(graph))
+    assert max(gains) < np.log(1000) and np.mean(gains) < 0
 
 
 @pytest.mark.parametrize(

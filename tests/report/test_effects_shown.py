@@ -98,6 +98,7 @@ def test_the_command_gives_the_effects_of_a_table_or_a_study(run, pair, tmp_path
     for arguments, message in [
         ([study.path, "--log"], "has its own options"),
         ([data, "-o", data], "would replace"),
+        ([study.path, "-o", data], "would replace"),
         ([study.path, "--cause", "C"], "'C'"),
     ]:
         status, _, err = run("effects", *arguments)

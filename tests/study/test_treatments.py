@@ -157,3 +157,18 @@ def test_a_stored_study_with_treatments_opens_and_goes_on(tmp_path):
     assert study.data[expected[0].split(",")].to_csv(index=False).splitlines() == expected
     assert study.experiments["planned_value"].tolist()[:2] == ["g2", 5]
     assert study.ask()["value"].item() == "g3"
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"guide": "ctrl"}, "11 rows say that their planned treatment was not applied"),
+        (dict.fromkeys(["id", "intervention", "value"]), "11 rows have no id and no treatment"),
+    ],
+)
+def test_rows_of_a_plan_that_become_controls_draw_a_warning(cells, message):
+    study = mfcd.Study(pilot(), treatments=BOTH, samples=12)
+    form = filled(study.ask()).assign(guide=None, drug=None).astype(object)
+    form.loc[1:, list(cells)] = list(cells.values())
+    with pytest.warns(mfcd.MfcdWarning, match=message):
+        study.tell(form)

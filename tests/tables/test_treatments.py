@@ -39,6 +39,9 @@ def test_a_dose_is_zero_unless_applied(cells, doses):
     [
         (["b", "Ctrl", "a", None, "non-targeting", "Ctrl"], ("Ctrl", "a", "b"), [2, 0, 1, 0, 0, 0]),
         (["a", "", "a"], ("control", "a"), [1, 0, 1]),
+        (["+", "-"], ("-", "+"), [1, 0]),
+        (["treated", "Untreated"], ("Untreated", "treated"), [1, 0]),
+        (["DMSO", "ctrl"], ("ctrl", "DMSO"), [1, 0]),
         (["yes", "no"], ("no", "yes"), [1, 0]),
         (["NO", "none"], ("none", "NO"), [1, 0]),
         (pd.Categorical(["a", "b", "obs"], ["z", "b", "a", "obs"]), ("obs", "b", "a"), [2, 1, 0]),
@@ -47,6 +50,23 @@ def test_a_dose_is_zero_unless_applied(cells, doses):
 def test_every_word_for_a_control_is_the_first_label(cells, labels, codes):
     data = read(cells)
     assert (data.domains[0].labels, data.values[:, 0].tolist()) == (labels, codes)
+
+
+def test_a_vehicle_among_doses_is_none():
+    assert read(["DMSO", "DMSO", "0.1", "1"]).values[:, 0].tolist() == [0, 0, 0.1, 1]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["0", "#N/A", "1"], "'T' is blank in 1 rows, first in row 1"),
+        (["ctrl", "a", "", ""], "'T' is blank in 2 rows, first in row 2"),
+        (["ctrl", "sg1", "SG1"], "'SG1' and 'sg1' count as two"),
+    ],
+)
+def test_likely_slips_draw_a_warning(cells, message):
+    with pytest.warns(mfcd.MfcdWarning, match=message):
+        read(cells)
 
 
 def test_numbers_are_labels_if_declared_so():
