@@ -126,11 +126,11 @@ def test_a_treatment_without_a_control():
     table = dosed(np.tile([1.0, 2.0], 50))
     with pytest.warns(mfcd.MfcdWarning, match="'drug' has no control"):
         assert mfcd.fit(table, treatments=["drug"]).effects("drug", "X")["baseline"].item() == 1
-    table["drug"] = table["drug"].map({1: "DMSO", 2: "MEKi"})
-    with pytest.warns(mfcd.MfcdWarning, match="'drug' has no control.*compared with 'DMSO'"):
+    table["drug"] = table["drug"].map({1: "Buffer", 2: "MEKi"})
+    with pytest.warns(mfcd.MfcdWarning, match="'drug' has no control.*compared with 'Buffer'"):
         effect = mfcd.fit(table, treatments=["drug"]).effects("drug", "X")
     assert effect["mean"].item() == pytest.approx(2, abs=3 * (2 / 50) ** 0.5)
-    assert not mfcd.fit(table, treatments=["drug"], controls=["dmso"]).diagnostics.warnings
+    assert not mfcd.fit(table, treatments=["drug"], controls=["buffer"]).diagnostics.warnings
 
 
 def test_treatments_that_always_come_together_share_the_credit():

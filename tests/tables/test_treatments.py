@@ -9,6 +9,8 @@ from mfcd.cli.fit_flags import gather
 from mfcd.options import FitOptions
 from mfcd.tables import read_table
 
+pytestmark = pytest.mark.filterwarnings("ignore:treatment 'T' is blank")
+
 
 def read(cells, **options):
     readings = np.random.default_rng(0).poisson(50, (2, len(cells)))

@@ -22,6 +22,7 @@ LEGS = 4  # of each chain; hidden causes come and go between them
 SMALL = 2e5  # variables² × rows, up to which the searches do all that they can
 AGREED = 3.0  # nats between two searches that need no more
 SHARES = 16  # where hidden causes are less likely than not, they get a whole number of these
+SHORT = 12  # sweeps of a share; in many more, edges take over and leave its hidden cause idle
 FAINT = -np.log(2 * SHARES - 1)  # the log odds of half a share
 
 Mode = tuple[Graph, float]  # a graph with hidden parents, and its score
@@ -143,12 +144,13 @@ class HiddenCauses:
         graphs, scores = zip(*found.modes, strict=True)
         places = np.searchsorted(np.cumsum(softmax(scores)), (np.arange(count) + 0.5) / count)
         with stage("sample"):
-            legs = sum(self._run([graphs[place] for place in places], 1, length), [])
-        rest = length * (SHARES - count)
-        kept = np.arange(rest) * plain.scores.size // rest
-        edges = [Graphs(plain.edges, plain.scores.size, d).edges_of(kept)] + [
-            without_gaps(leg.edges, d) + [rest + number * length, 0, 0]
-            for number, leg in enumerate(legs)
+            legs = sum(self._run([graphs[place] for place in places], 1, SHORT), [])
+        parts = [(Graphs(plain.edges, plain.scores.size, d), length * (SHARES - count))]
+        parts += [(Graphs(without_gaps(leg.edges, d), SHORT, d), length) for leg in legs]
+        starts = np.cumsum([0, *(size for _, size in parts)])
+        edges = [
+            drawn.edges_of(np.arange(size) * drawn.count // size) + [first, 0, 0]
+            for (drawn, size), first in zip(parts, starts, strict=False)
         ]
         none = Lines(np.empty((0, 2), np.intp), np.empty(0), np.ones(d))
         return np.vstack(edges), SHARES * length, (*[none] * (SHARES - count), *map(Lines.of, legs))
