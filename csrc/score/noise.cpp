@@ -105,8 +105,7 @@ std::pair<NoiseFit, double> fit_uneven(const Vector& residuals, int n, const Mat
   std::copy(size.values.begin(), size.values.end(), features[base]);
 
   // The mean's coefficients can always make a few residuals tiny. So the peak is that of the
-  // noise's parameters alone, at which about this much is left of the coefficients' volume (Cox and
-  // Reid).
+  // noise's parameters alone, at which about this much is left of the coefficients' volume.
   Vector leverage(prior.size());
   for (int j = base; j < prior.size(); ++j)
     leverage[j] = (term_of[j] == kSize) * dot(size[row_of(j) - base], size[0], n) * base / n;
