@@ -21,9 +21,11 @@ int contrasts_of(const Variable& parent) {
 
 // A unit's direction depends on the variables and not on their places in the family, so that
 // neighbouring families get similar bases and their scores differ little by chance.
-Matrix standing_units(const Data& data, int child, const Parents& parents, bool crossed) {
-  const int k = int(parents.size());
-  const int each = !crossed ? kAdditiveUnits
+Matrix standing_units(const Data& data, int child, const Parents& parents, Grid grid) {
+  const int k = int(parents.size()), fineness = grid == Grid::kFine ? 2 : 1;
+  const bool crossed = grid == Grid::kCrossed;
+  const double steepness = fineness * kSteepness;
+  const int each = !crossed ? fineness * kAdditiveUnits
                    : k == 1 ? 2 * kAxisUnits
                             : std::min(kAxisUnits + kMixedUnits, kMostUnits / k);
   const int on_axis = !crossed || k == 1 ? each : each * kAxisUnits / (kAxisUnits + kMixedUnits);
@@ -47,8 +49,8 @@ Matrix standing_units(const Data& data, int child, const Parents& parents, bool 
     const double place =
         mixed ? (number - on_axis + 0.5) / (each - on_axis) : (number + 0.5) / on_axis;
     const double knot = (2 * place - 1) * (mixed ? 1.2 : 2);
-    units.values.push_back(-kSteepness * (mean / std + knot));
-    for (int p = 1; p <= k; ++p) units.values.push_back(kSteepness * direction[p] / std);
+    units.values.push_back(-steepness * (mean / std + knot));
+    for (int p = 1; p <= k; ++p) units.values.push_back(steepness * direction[p] / std);
     ++units.rows;
   }
   return units;

@@ -12,8 +12,12 @@ struct Basis {
   double log_prior = 0;
 };
 
-// Units that need no fitting: per parent, some along it alone and, if `crossed`, some across all.
-Matrix standing_units(const Data& data, int child, const Parents& parents, bool crossed);
+// Each parent gets units along it alone; fewer of those and some across all parents; or twice as
+// many along it, which bend twice as sharply.
+enum class Grid { kAdditive, kCrossed, kFine };
+
+// Units that need no fitting.
+Matrix standing_units(const Data& data, int child, const Parents& parents, Grid grid);
 
 // A categorical parent with L levels needs L − 2 features more for each to have its own mean.
 int count_contrasts(const Data& data, const Parents& parents);

@@ -118,7 +118,7 @@ std::vector<System> systems(const Scorer& scorer, const Array<int>& edges, int d
     Random random{seed, uint64_t(v)};
     for (System& system : all) {
       std::shared_ptr<Mechanism>& fit = fits[system.graph[v]];
-      if (!fit) fit = scorer.mechanism(*scorer.family(int(v), system.graph[v]));
+      if (!fit) fit = scorer.mechanism(*scorer.family(int(v), system.graph[v]), true);
       system.mechanisms[v] = fit->drawn(random);
     }
   });

@@ -11,7 +11,7 @@ namespace mfcd::sampler {
 namespace {
 
 constexpr int kMostUnits = 8, kMostParents = 9;
-// Fitted weights count as known. With fewer samples they are not, and predictions can run away.
+// Scores take fitted weights as known, which they are not with fewer samples than this.
 constexpr int kSamplesPerWeight = 10;
 constexpr int kCandidates = 24;     // random units from which each new one is picked
 constexpr int kMostSamples = 1500;  // per group; directions need no more, and the score uses all
@@ -42,7 +42,7 @@ class Trainer {
     const auto keep = [&](const Matrix& tried) {
       Network network{child_, parents_, tried};
       network.score = scorer_.score(network);
-      const bool better = network.score > best.score;
+      const bool better = network.score > best.score && identified(tried);
       if (better) best = std::move(network);
       return better;
     };
@@ -87,6 +87,35 @@ class Trainer {
     }
     group.count = double(group.rows.size());
     return group;
+  }
+
+  // Whether each unit rests on as many samples as it has coefficients. If u is the part of a unit
+  // that the other features leave unexplained, it rests on (Σ u²)² / Σ u⁴ of them.
+  bool identified(const Matrix& units) const {
+    const int features = 1 + k_ + units.rows;
+    const Matrix factor = factor_of(gram_of(units, false), first(units.rows), 1e-6);
+    Vector squares(units.rows), fourths(units.rows);
+    for (const Part& part : parts_) {
+      Matrix z(features, part.inputs.cols);
+      std::copy_n(part.inputs[0], size_t(k_ + 1) * z.cols, z[0]);
+      for (int h = 0; h < units.rows; ++h) ridge_unit(units[h], k_ + 1, z, z[1 + k_ + h], nullptr);
+      for (int h = 0; h < units.rows; ++h) {
+        Vector contrast(features), u(z.cols);
+        contrast[1 + k_ + h] = 1;
+        solve_lower(factor, contrast.data(), features);
+        solve_upper(factor, contrast.data(), features);
+        add_combination(contrast.data(), features, z, u.data());
+        remove_offsets(part.group, u.data());
+        for (const double entry : u) {
+          const double square = part.weight * entry * entry;
+          squares[h] += square, fourths[h] += square * square;
+        }
+      }
+    }
+    for (int h = 0; h < units.rows; ++h) {
+      if (squares[h] * squares[h] < (k_ + 2) * fourths[h]) return false;
+    }
+    return true;
   }
 
   Matrix gram_of(const Matrix& units, bool with_slopes) const {

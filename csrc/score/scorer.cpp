@@ -125,11 +125,17 @@ Regression Scorer::regression(int child, const Parents& parents, const Matrix& u
   return regress(*data_, cascade_, moments, child, parents, units);
 }
 
-std::shared_ptr<Mechanism> Scorer::mechanism(const Family& any) const {
+std::shared_ptr<Mechanism> Scorer::mechanism(const Family& any, bool refined) const {
   const ScoredFamily& family = scored(any);
   const int contrasts = count_contrasts(*data_, family.parents);
   std::vector<Basis> only{{Matrix(family.units.rows - contrasts, family.units.cols)}};
-  std::copy_n(family.units[contrasts], only[0].units.values.size(), only[0].units[0]);
+  Matrix& units = only[0].units;
+  std::copy_n(family.units[contrasts], units.values.size(), units[0]);
+  if (refined && !units.empty() && !data_->variable(family.child).discrete()) {
+    const Matrix fine = standing_units(*data_, family.child, family.parents, Grid::kFine);
+    units.values.insert(units.values.end(), fine.values.begin(), fine.values.end());
+    units.rows += fine.rows;
+  }
   return likelihoods()[family.likelihood]
       .fit({*data_, cascade_, family.child, family.parents, only, switches_.shapes})
       .mechanism;
@@ -151,9 +157,9 @@ std::vector<Basis> Scorer::bases(int child, const Parents& parents) const {
   if (!switches_.curves || parents.empty() || samples_[child] < 3) return all;
   if (data_->variable(child).tabular() && all_tabular(*data_, parents))
     return all;  // a table bends
-  for (const bool crossed : {false, true}) {
+  for (const Grid grid : {Grid::kAdditive, Grid::kCrossed}) {
     if (parents.size() > kMostNonlinearParents) break;
-    Matrix units = standing_units(*data_, child, parents, crossed);
+    Matrix units = standing_units(*data_, child, parents, grid);
     if (!units.empty()) all.push_back({std::move(units), std::log(curved_share() / 2)});
   }
   for (const Network& network : networks_[child]) {

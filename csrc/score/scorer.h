@@ -75,8 +75,10 @@ class Scorer : public Score {
   // The Gaussian regression on some units, which start with the contrasts.
   Regression regression(int child, const Parents& parents, const Matrix& units) const;
 
-  // The fit of the family's likeliest likelihood, on its likeliest basis.
-  std::shared_ptr<Mechanism> mechanism(const Family& family) const;
+  // The fit of the family's likeliest likelihood, on its likeliest basis. That is the smallest one
+  // that will do, and its errors are as large as the doubt that it leaves. If `refined`, a
+  // continuous child's curve therefore gets the fine grid as well.
+  std::shared_ptr<Mechanism> mechanism(const Family& family, bool refined = false) const;
 
   // Each likelihood that applies, with its evidence.
   std::vector<std::pair<int, Fitted>> fits(int child, const Parents& parents,

@@ -33,6 +33,21 @@ def test_a_straight_effect_has_the_interval_of_regression(level, random):
     assert [row.lower, row.upper] == pytest.approx(ends, abs=4 * 2.1 * error / effects.MODELS**0.5)
 
 
+def test_the_intervals_of_curves_that_level_off_are_as_wide_as_their_errors(random):
+    errors = []
+    for _ in range(6):
+        causes = pd.DataFrame(random.standard_normal((1000, 5)), columns=list("ABCDE"))
+        middle = pd.Series(random.uniform(-0.7, 0.7, 5), causes.columns)
+        y = np.tanh(3 * (causes - middle)).sum(axis=1) + 0.4 * random.standard_normal(1000)
+        posterior = mfcd.fit(causes.assign(Y=y), required=[(name, "Y") for name in causes])
+        for row in posterior.effects(effect="Y").itertuples():
+            before, after = np.tanh(3 * (np.array([row.baseline, row.value]) - middle[row.cause]))
+            std = (row.upper - row.lower) / np.ptp(stats.norm.interval(0.9))
+            errors.append((row.mean - (after - before)) / std)
+    least, most = stats.chi2.interval(0.999, len(errors))
+    assert least < np.square(errors).sum() < most
+
+
 def test_effects_follow_paths_and_strengths_do_not(linear, random):
     system = linear({"AB": 1.0, "BC": 1.0, "AC": -0.5}, 4)
     table = system.rows(2000, random)

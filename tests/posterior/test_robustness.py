@@ -103,6 +103,17 @@ def test_outliers_among_curved_mechanisms(random):
         assert sorted(mfcd.fit(table).graph().edges) == CURVED_EDGES
 
 
+@pytest.mark.filterwarnings("ignore::mfcd.core.errors.MfcdWarning")
+def test_one_odd_row_at_the_edge_does_not_send_predictions_away(random):
+    a = np.append(np.linspace(-1, 1, 29), 1.02)
+    for _ in range(5):
+        b, wave = np.array([a, np.sin(4 * a)]) + 0.1 * random.standard_normal((2, 30))
+        b[-1] -= 1
+        table = pd.DataFrame({"A": a, "B": b, "C": wave})
+        posterior = mfcd.fit(table, required=[("A", "B"), ("A", "C")], forbidden=[("C", "B")])
+        assert posterior.predict({"A": 1.5}).loc["B", "mean"] > b.min() - np.ptp(b)
+
+
 def test_a_lone_surprising_experiment_is_no_outlier(linear, random):
     system = linear({"AB": 1.0}, 2, noise=0.01)
     table = pd.concat([system.rows(500, random), system.rows(1, random, A=5.0)])

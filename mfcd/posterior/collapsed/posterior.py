@@ -113,7 +113,9 @@ class CollapsedPosterior(Posterior):
             return self._read_with(learned, super().simulator(count, seed))
         counts = [each.kind == "count" for each in self.data.domains]
         gaussian = not (self._model.shapes or self._model.samples.y or columns.censored.any())
-        if gaussian and not (any(counts) or self._legs):
+        # Particles correct slopes for reading noise, but have no finer basis for curves.
+        curves = self._model.curves and not self._model.cascade.reading_std.any()
+        if gaussian and not (any(counts) or self._legs or curves):
             return super().simulator(count, seed)
         systems = [None] * count
         for model, edges, own in self._by_leg(self._choose(count, seed)):
