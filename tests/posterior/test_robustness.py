@@ -1,5 +1,7 @@
 """Curved, skewed or dirty data still give their graph, with no false alarm."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,15 @@ def test_curves_survive_batch_offsets(random):
     b = a**2 + np.array([1, 0, -2, 3])[day] + 0.3 * noise[0]
     table = pd.DataFrame({"A": a, "B": b, "C": 3 * np.tanh(b / 2) + 0.3 * noise[1], "day": day})
     assert sorted(mfcd.fit(table, batch="day").graph().edges) == [("A", "B"), ("B", "C")]
+
+
+@pytest.mark.filterwarnings("ignore::mfcd.core.errors.MfcdWarning")
+@pytest.mark.parametrize("rows", [140, 150])
+def test_neither_noise_nor_hidden_causes_stand_in_for_curves(rows):
+    """100 observations and 50 planned experiments on a random MLP model, with Gaussian noise."""
+    table = pd.read_csv(Path(__file__).with_name("planned_mlp.csv"), nrows=rows)
+    figures = mfcd.fit(table).diagnostics.figures
+    assert figures["nonlinear"] == 1 and figures["hidden_causes"] < 0.5
 
 
 def test_linear_data_stay_linear(colliders, random):

@@ -115,12 +115,15 @@ class HiddenCauses:
         return found and self.judged(found)
 
     def leave_all_plain(self, found: Found) -> bool:
-        """Whether, given these hidden causes, no mechanism needs a curve or shaped noise."""
-        shown, graph = self.revealed(found.modes[0][0])
-        best = choices.pick_switches(
-            shown, self._start.switches, lambda each: each.score(graph), choices.likeliest
-        )
-        return not best.rich
+        """Whether no mechanism needs a curve or shaped noise, with these hidden causes or without.
+        They can stand in for curves, and then leave no sign of them."""
+        guesses = self.revealed(found.modes[0][0]), (self._model, self._start.graph)
+        return not any(self._needs_more(*guess) for guess in guesses)
+
+    def _needs_more(self, model: Model, graph: Graph) -> bool:
+        return choices.pick_switches(
+            model, self._start.switches, lambda each: each.score(graph), choices.likeliest
+        ).rich
 
     def sample(self, found: Found) -> tuple[Draws, tuple[Lines, ...], Graph]:
         """The chains' graphs, straight mechanisms for each of their legs, and the best graph."""

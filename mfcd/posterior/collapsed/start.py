@@ -75,6 +75,8 @@ class Start:
             moved = bool(searched) and self._pick_wild(*self._now)
             moved |= bool(searched) and self._pick_scales()
             switches = self._pick_switches()
+            if switches == (False, True) and searched == {switches}:
+                switches = self._try_networks()
             if switches in searched and (not moved or self.graph == before):
                 break
             before = self.graph if searched else []
@@ -119,6 +121,21 @@ class Start:
                 self.model, self.switches, lambda each: each.climbed_score(self.graph), likeliest
             )
         )
+        return self._now
+
+    def _try_networks(self) -> tuple[bool, bool]:
+        """Shaped noise can stand in for curves that the fixed ramps fit only in part. If those
+        gain half as much as it does, fitted ramps get their turn."""
+        curved = fidelities.affordable(self.model.switched(True, False))
+        plain, shaped, bent = (
+            each.climbed_score(self.graph)
+            for each in (self.model.switched(False, False), self.model, curved)
+        )
+        if bent > (plain + shaped) / 2:
+            everyone = list(range(len(self.graph)))
+            curved = curved.with_networks(self.graph, everyone, self.explorer.seed())
+            if curved.climbed_score(self.graph) > shaped:
+                self.model = curved
         return self._now
 
     @property
