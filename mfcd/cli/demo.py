@@ -25,7 +25,7 @@ def demo(
     from mfcd.report import write_report
     from mfcd.simulate import random_model, run
     from mfcd.simulate.demo import picture
-    from mfcd.tables.writing import make_folder
+    from mfcd.tables.writing import make_folder, write_figure
 
     system = random_model(nodes, seed=seed)
     make_folder(output)
@@ -40,7 +40,7 @@ def demo(
         planned = study(on_round=on_round)
     with spending("Random experiments ", budget) as on_round:
         random = study(on_round=on_round, strategy="random")
-    picture(system, planned, random).savefig(output / "demo.png", dpi=130)
+    write_figure(picture(system, planned, random), output / "demo.png")
     write_report(
         planned.study, output / "report.html", errors=planned.history, truth=system.adjacency
     )

@@ -1,4 +1,3 @@
-import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,7 +43,7 @@ def validate(
     from mfcd import validation
     from mfcd.options import FitOptions
     from mfcd.tables import as_csv
-    from mfcd.tables.writing import write_file
+    from mfcd.tables.writing import write_figure
 
     output = output or Path(f"{source.stem}-validation.png")
     if output.suffix.lower() not in _PLOT_SUFFIXES:
@@ -61,9 +60,7 @@ def validate(
         print(as_csv(result.summary.reset_index()), end="")
     else:
         _show(result, everything)
-    image = io.BytesIO()
-    validation.plot_validation(result).savefig(image, format=output.suffix[1:].lower(), dpi=130)
-    write_file(output, image.getvalue())
+    write_figure(validation.plot_validation(result), output)
     hint(f"Wrote {output}")
 
 

@@ -2,7 +2,11 @@
 
 import io
 import os
+import secrets
+import stat
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
@@ -10,8 +14,13 @@ from pandas.api.types import infer_dtype, is_numeric_dtype
 from mfcd.core.errors import InputError
 from mfcd.tables.cells import FORMULA_START
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _SQLITE = b"SQLite format 3\0"
+# These name a stream that is already open, even where the shell has pointed it at a file.
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 
 
 def as_csv(frame: pd.DataFrame, separator: str = ",") -> str:
@@ -28,17 +37,53 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     write_file(path, _encode(frame, check_suffix(Path(path))))
 
 
+def write_figure(figure: "Figure", path: Path) -> None:
+    """Write a plot in the format that the path's extension names."""
+    image = io.BytesIO()
+    figure.savefig(image, format=path.suffix[1:].lower(), dpi=130)
+    write_file(path, image.getvalue())
+
+
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:
-    """Create or replace a file, unless that is a study, named here by a slip of the hand."""
+    """Create or replace a file, whole or not at all. A pipe or a device is simply written to.
+
+    A study is never replaced: it was named here by a slip of the hand.
+    """
     path = Path(path)
     try:
-        if path.is_file():
-            with path.open("rb") as file:
-                if file.read(len(_SQLITE)) == _SQLITE:
-                    raise InputError(f"{path} is a study or another database; choose another name")
-        path.write_bytes(content)
+        if os.path.abspath(path).startswith(_DESCRIPTORS) or path.exists() and not path.is_file():
+            with path.open("ab") as stream:
+                stream.write(content)
+        else:
+            _replace(Path(os.path.realpath(path)), content, _permissions(path))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _permissions(path: Path) -> int | None:
+    """Those of the file that is to be replaced, if there is one and it may be."""
+    try:
+        with path.open("r+b") as file:
+            if file.read(len(_SQLITE)) == _SQLITE:
+                raise InputError(f"{path} is a study or another database; choose another name")
+    except FileNotFoundError:
+        return None
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def _replace(path: Path, content: bytes, permissions: int | None) -> None:
+    draft = path.with_name(f".mfcd-{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            if permissions is not None:
+                with suppress(PermissionError):  # some drives keep none
+                    draft.chmod(permissions)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def make_folder(path: Path) -> None:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from mfcd.report.style import RULE, VERBATIM
 from mfcd.simulate.sweep.results import CURVE, mean_and_interval, varying
 from mfcd.simulate.sweep.spec import CONTENDER, PROBLEM
+from mfcd.tables.writing import write_figure
 
 PANELS = {"expected_shd": "expected SHD", "auprc": "AUPRC", "rmse": "RMSE"}
 LINE = ["label", *CONTENDER]
@@ -33,7 +34,7 @@ def write_plots(results: pd.DataFrame, curves: pd.DataFrame, folder: Path) -> li
         figure.suptitle(f"{title} (mean and 95% interval over seeds)", wrap=True, **VERBATIM)
         name = re.sub(r"[^\w.]+", "-", title)[-100:].strip("-")
         paths.append(folder / f"error-{number}-{name}.png")
-        figure.savefig(paths[-1], dpi=130)
+        write_figure(figure, paths[-1])
     return paths
 
 

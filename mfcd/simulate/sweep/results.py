@@ -1,7 +1,6 @@
 """Keep each run's record, and gather the records into tables."""
 
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from scipy import stats
 
 from mfcd.simulate.sweep.spec import CONTENDER, PROBLEM, Run
 from mfcd.simulate.sweep.workers import Record
+from mfcd.tables.writing import write_file
 
 METRICS = [
     *("edges", "spent", "experiments", "expected_shd", "shd", "auprc"),
@@ -35,9 +35,8 @@ class Records:
             return None
 
     def put(self, run: Run, record: Record) -> None:
-        draft = self._folder / f"{run.key}.{os.getpid()}.part"
-        draft.write_text(json.dumps({"settings": run.work} | record))
-        draft.replace(self._folder / f"{run.key}.json")
+        content = json.dumps({"settings": run.work} | record)
+        write_file(self._folder / f"{run.key}.json", content.encode())
 
     def unfinished(self, runs: Iterable[Run]) -> list[Run]:
         """One run for each piece of work that is still to do, or that failed last time."""
