@@ -152,7 +152,7 @@ def timing(options: argparse.Namespace) -> None:
         stamps.append(time.process_time())
         return value
 
-    known_optimizer(problem, "zero-mean prior", 0).run(problem.mean, 6)  # loads and warms BoTorch
+    known_optimizer(problem, "zero-mean prior", 0).run(problem.mean, 6)  # warms the caches
     stamps.append(time.process_time())
     known_optimizer(problem, "causal prior", options.first_seed).run(experiment, problem.budget)
     first, *rest = np.diff(stamps)[::2]

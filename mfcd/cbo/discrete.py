@@ -36,7 +36,7 @@ def check_target(data: Dataset, target: str) -> None:
         )
 
 
-def labels(data: Dataset) -> dict[str, list[str]]:
+def labels(data: Dataset, ranges: Mapping | None = None) -> dict[str, list[str]]:
     """Each variable's label for every code up to its last. One that no row has is empty."""
     found = {}
     for name, domain in zip(data.variables, data.domains, strict=True):

@@ -4,7 +4,7 @@ The log is the stored format, so a kind of record may be added but never changed
 
   observations  arrays: rows (n, variables), NaN where not measured
   earlier       names; arrays: rows, of those variables' values and then the target
-  prior         names; arrays: anchors, moments (see Prior)
+  prior         names; arrays: anchors, moments, box (see Prior; by default the first ranges)
   trials        trials: Trial's fields, each replacing any earlier one with that id
   best          id, intervention, value: the best once that trial had finished
 """
@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 
 from mfcd.cbo.prior import Prior
-from mfcd.cbo.problem import Names, Setting
+from mfcd.cbo.problem import Names, Problem, Setting
 from mfcd.core.errors import InputError
 from mfcd.study.store import Record, Store
 
@@ -60,7 +60,10 @@ class Ledger:
         elif record.kind == "earlier":
             self.earlier[tuple(body["names"])] = arrays["rows"]
         elif record.kind == "prior":
-            self.priors[tuple(body["names"])] = Prior(arrays["anchors"], arrays["moments"])
+            names, box = tuple(body["names"]), arrays.get("box")
+            if box is None:
+                box = Problem.from_stored(self.store.settings["problem"]).box(names)
+            self.priors[names] = Prior(arrays["anchors"], arrays["moments"], box)
         elif record.kind == "trials":
             for fields in body["trials"]:
                 self.trials.pop(fields["id"], None)
@@ -110,7 +113,8 @@ def earlier_record(names: Names, rows: np.ndarray) -> Record:
 
 
 def prior_record(names: Names, prior: Prior) -> Record:
-    return Record("prior", {"names": names}, {"anchors": prior.anchors, "moments": prior.moments})
+    arrays = {"anchors": prior.anchors, "moments": prior.moments, "box": prior.box}
+    return Record("prior", {"names": names}, arrays)
 
 
 def best_record(id: int, intervention: Setting, value: float) -> Record:

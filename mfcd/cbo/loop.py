@@ -6,6 +6,7 @@ from typing import Any
 
 import networkx as nx
 
+from mfcd.cbo.constraints import listed
 from mfcd.cbo.optimizer import Optimizer
 from mfcd.cbo.problem import Shown, amount
 from mfcd.cbo.result import Result
@@ -39,16 +40,22 @@ def minimize(
     amount("budget", budget)
     if observe is not None:
         options.setdefault("max_observations", _MAX_OBSERVATIONS)
-    optimizer = Optimizer(graph, target, domains, observations, confounded, seed=seed, **options)
     # Tables and files name variables by text, but the caller's own keys may be numbers.
-    keys = {str(key): key for key in domains or ()}
-    if all(name == key for name, key in keys.items()):
-        return optimizer.run(experiment, budget, observe=observe)
+    keys = {str(key): key for key in domains} if isinstance(domains, Mapping) else {}
+    has_own_keys = any(name != key for name, key in keys.items())
 
     def rekeyed(setting: Shown) -> Shown:
         return {keys[name]: value for name, value in setting.items()}
 
-    result = optimizer.run(lambda setting: experiment(rekeyed(setting)), budget, observe=observe)
+    def with_own_keys(given: Any) -> Any:
+        return (lambda setting: given(rekeyed(setting))) if callable(given) else given
+
+    if has_own_keys:
+        options["constraints"] = list(map(with_own_keys, listed(options.get("constraints"))))
+    optimizer = Optimizer(graph, target, domains, observations, confounded, seed=seed, **options)
+    if not has_own_keys:
+        return optimizer.run(experiment, budget, observe=observe)
+    result = optimizer.run(with_own_keys(experiment), budget, observe=observe)
     for column in ("intervention", "best_intervention"):
         result.history[column] = result.history[column].map(rekeyed)
     return replace(result, intervention=rekeyed(result.intervention))

@@ -5,35 +5,33 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, astuple, replace
-from importlib.util import find_spec
 from itertools import compress
 from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from mfcd.cbo import beliefs, discrete, observing, running
+from mfcd.cbo.constraints import check_constraints, constrain
 from mfcd.cbo.forms import Forms
 from mfcd.cbo.ledger import Ledger, Trial, best_record, group_readings, observations_record
-from mfcd.cbo.problem import Cost, Lever, Problem, amount, make_levers, whole
+from mfcd.cbo.problem import Constraint, Cost, Problem, amount, make_levers, whole
 from mfcd.cbo.result import Result, history
+from mfcd.cbo.search import Search
 from mfcd.core.errors import InputError, position
 from mfcd.posterior import Posterior
 from mfcd.study import Study
 from mfcd.study.store import KINDS_FORMAT, PLAIN_FORMAT, Store, refuse_existing
 from mfcd.tables import Table
 
-if TYPE_CHECKING:
-    from mfcd.cbo.search import Search
-
 _KIND = "CBO"
 
 
 class MissingExtra(InputError, ImportError):
-    """Python callers expect an ImportError, and the command line prints an InputError."""
+    """Never raised, as optimisation needs no extra. It is kept for callers that catch it."""
 
 
 class Optimizer:
@@ -51,10 +49,13 @@ class Optimizer:
         costs: the cost of setting each variable: a number (1 by default) or a function of value.
         cost_per_unit: a further cost, per unit of each variable's absolute value.
         doses: the only values that some variables can be set to.
+        constraints: what settings must satisfy, each as text such as "A + B <= 1" or as a function
+            of the setting. One binds only the experiments that set all of its variables.
         kind: explore the "pomis" or the "mis". By default the former, unless `max_size` or a
             narrow range could lose the optimum.
         max_size: the most variables to set at once.
-        noise_std: the noise of one reading of the target. By default it is learned.
+        noise_std: the noise of one reading of the target. By default it is learned. With 0, no
+            setting is run twice.
         max_observations: ask for more observations, while they pay, up to this many in all.
         causal_prior: False gives every set a flat prior.
     """
@@ -73,13 +74,13 @@ class Optimizer:
         costs: Mapping[str, Cost] | None = None,
         cost_per_unit: Mapping[str, float] | None = None,
         doses: Mapping[str, Iterable[float | str]] | None = None,
+        constraints: Constraint | Iterable[Constraint] | None = None,
         kind: str | None = None,
         max_size: int | None = None,
         noise_std: float | None = None,
         max_observations: int = 0,
         causal_prior: bool = True,
     ) -> None:
-        _require_botorch()
         if path is not None:
             refuse_existing(path)
         target, seed = str(target), whole("seed", seed, 0)
@@ -94,8 +95,16 @@ class Optimizer:
         else:
             levers = make_levers(domains, doses, costs, cost_per_unit)
             problem = Problem(target, bool(maximize), levers)
+        if isinstance(graph, Posterior | Study):
+            data = (graph.posterior if isinstance(graph, Study) else graph).data
+            discrete.check_target(data, target)
+            logged = list(compress(data.variables, data.log))
+            problem = replace(problem, logged=logged, labels=discrete.labels(data, domains))
+        problem = constrain(problem, constraints)
         if path is not None and any(callable(lever.cost) for lever in levers.values()):
             raise InputError("a cost function cannot be kept in a file; use cost_per_unit")
+        if path is not None and any(map(callable, problem.constraints)):
+            raise InputError("a function cannot be kept in a file; write the constraint as text")
         options = {
             "seed": seed,
             "noise_std": None if noise_std is None else amount("noise_std", noise_std),
@@ -109,12 +118,10 @@ class Optimizer:
             raise InputError("confounded and max_observations need a DiGraph, not a learned graph")
         else:
             posterior = graph.posterior if isinstance(graph, Study) else graph
-            logged = list(compress(posterior.variables, posterior.data.log))
-            discrete.check_target(posterior.data, target)
-            problem = replace(problem, logged=logged, labels=discrete.labels(posterior.data))
             known = beliefs.from_posterior(
                 posterior, problem, observations, kind, max_size, seed, posterior is not graph
             )
+        check_constraints(problem, known.sets)
         settings = options | {
             "problem": _stored(problem),
             "variables": known.variables,
@@ -199,12 +206,12 @@ class Optimizer:
         with self._store.writing():
             self._ledger.sync()
             search, first = self._search(), self._ledger.next_id
-            blocked = self._ledger.having("pending", "failed")
+            pending, failed = self._ledger.having("pending"), self._ledger.having("failed")
             trials: list[Trial] = []
-            if may_observe and not any(trial.observations for trial in blocked):
+            if may_observe and not any(trial.observations for trial in pending + failed):
                 trials += self._observation(first)
             while len(trials) < count:
-                avoid = [each.intervention for each in blocked + trials if not each.observations]
+                avoid = [each.intervention for each in pending + trials if not each.observations]
                 avoid += [] if controls else [{}]
                 found = search.suggest(budget - sum(trial.cost for trial in trials), avoid)
                 if found is None:
@@ -238,8 +245,6 @@ class Optimizer:
 
     def _search(self) -> Search:
         """The search, up to date with the ledger. New observations refit every prior."""
-        from mfcd.cbo.search import Search
-
         rows, settings, problem = self._ledger.observations, self._settings, self._problem
         if self._fitted is None or self._fitted[0] != len(rows):
             prior = beliefs.priors(settings, problem, self._ledger)
@@ -259,18 +264,16 @@ class Optimizer:
         # Among earlier results on variables with no effect, the best is only the luckiest.
         inert, own = set(settings["inert"]), group_readings(self._ledger.having("done"))
         barred = {names for names in self._ledger.earlier if names not in own and inert >= {*names}}
-        self._fitted[1].update(self._ledger.readings(), barred)
+        failed = [t.intervention for t in self._ledger.having("failed") if not t.observations]
+        self._fitted[1].update(self._ledger.readings(), barred, failed)
         return self._fitted[1]
 
 
 def load(path: str | PathLike[str]) -> Optimizer:
     """Open an optimisation's file. It suggests just what it would have, had it stayed open."""
-    _require_botorch()
     store = Store.open(path, _KIND)
-    stored = store.settings["problem"]
-    levers = {name: Lever(**fields) for name, fields in stored["levers"].items()}
     optimizer = Optimizer.__new__(Optimizer)
-    optimizer._set_up(store, Problem(**stored | {"levers": levers}))
+    optimizer._set_up(store, Problem.from_stored(store.settings["problem"]))
     optimizer._ledger.sync()
     return optimizer
 
@@ -283,12 +286,15 @@ def limits(budget: float | None, n: int | None) -> tuple[float, float]:
 
 
 def _stored(problem: Problem) -> dict[str, Any]:
-    """Only an optimisation in memory has cost functions, and its settings are never read back."""
+    """Only an optimisation in memory has functions, and its settings are never read back."""
     levers = {
         name: replace(lever, cost=math.nan) if callable(lever.cost) else lever
         for name, lever in problem.levers.items()
     }
-    stored = asdict(replace(problem, levers=levers))
+    texts = [each for each in problem.constraints if isinstance(each, str)]
+    stored = asdict(replace(problem, levers=levers, constraints=texts))
+    if not texts:
+        del stored["constraints"]
     if _format(problem) == PLAIN_FORMAT:
         del stored["labels"]
         for fields in stored["levers"].values():
@@ -299,8 +305,3 @@ def _stored(problem: Problem) -> dict[str, Any]:
 def _format(problem: Problem) -> int:
     has_kinds = any(lever.is_count or lever.is_categorical for lever in problem.levers.values())
     return KINDS_FORMAT if problem.labels or has_kinds else PLAIN_FORMAT
-
-
-def _require_botorch() -> None:
-    if find_spec("botorch") is None:
-        raise MissingExtra("optimisation needs BoTorch: pip install 'mfcd[cbo]'")

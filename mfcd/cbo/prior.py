@@ -22,6 +22,7 @@ class Prior:
 
     anchors: np.ndarray  # (A, k) in the unit cube
     moments: np.ndarray  # (A, 1 + RANK) the mean, then σ, a root of the covariance; in user's units
+    box: np.ndarray  # (2, k) the low corner and widths of that cube; the ranges may change later
 
     @staticmethod
     def tabulate(
@@ -48,11 +49,11 @@ class Prior:
             return None
         mean = effects.mean(1, keepdims=True)
         modes, sizes, _ = np.linalg.svd((effects - mean) / effects.shape[1] ** 0.5, False)
-        return Prior(anchors, np.hstack([mean, (modes * sizes)[:, :RANK]]))
+        return Prior(anchors, np.hstack([mean, (modes * sizes)[:, :RANK]]), problem.box(names))
 
-    def __call__(self, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean (C,) and σ (C, RANK) at points of the unit cube."""
-        moments = self._interpolant(unit)
+    def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean (C,) and σ (C, RANK) at settings, as they are modelled."""
+        moments = self._interpolant((values - self.box[0]) / self.box[1])
         return moments[:, 0], moments[:, 1:]
 
     @cached_property

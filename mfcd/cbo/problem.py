@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,6 +19,8 @@ Names = tuple[str, ...]  # a set of variables, sorted
 Setting = dict[str, float]
 Shown = dict[str, Any]  # a setting as the user writes it, with labels in place of their codes
 Cost = float | Callable[[float], float]
+Predicate = Callable[[Shown], bool]  # whether a setting is allowed
+Constraint = str | Predicate
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,16 @@ class Lever:
     cost_per_unit: float = 0.0
     is_count: bool = False  # it takes only whole numbers, 0 or more
     is_categorical: bool = False  # its doses have no order
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.doses is not None or self.is_count
+
+    def choices(self) -> Sequence[float]:
+        """All the values of a discrete lever."""
+        if self.doses is not None:
+            return sorted(set(self.doses))
+        return range(max(math.ceil(self.low), 0), math.floor(self.high) + 1)
 
     def price(self, values: np.ndarray) -> np.ndarray:
         base = np.vectorize(self.cost, [float])(values) if callable(self.cost) else self.cost
@@ -52,6 +65,12 @@ class Problem:
     costs_add: bool = True  # or else an experiment costs what its dearest variable does
     logged: Sequence[str] = ()  # the variables that are modelled by their logarithms
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the text for each code
+    constraints: Sequence[Constraint] = ()  # see `constraints.constrain`
+
+    @staticmethod
+    def from_stored(stored: Mapping[str, Any]) -> Problem:
+        levers = {name: Lever(**fields) for name, fields in stored["levers"].items()}
+        return Problem(**{**stored, "levers": levers})
 
     @property
     def sign(self) -> int:
@@ -69,26 +88,36 @@ class Problem:
         return np.log(values, out=np.array(values, float), where=self._logs(names))
 
     def to_unit(self, names: Names, values: np.ndarray) -> np.ndarray:
-        low, width = self._box(names)
+        low, width = self.box(names)
         return (self.to_model(names, values) - low) / width
 
     def from_unit(self, names: Names, unit: np.ndarray) -> np.ndarray:
-        low, width = self._box(names)
+        low, width = self.box(names)
         values = low + unit * width
         return np.exp(values, out=values, where=self._logs(names))
 
     def _logs(self, names: Names) -> list[bool]:
         return [name in self.logged for name in names]
 
-    def _box(self, names: Names) -> tuple[np.ndarray, np.ndarray]:
-        """The low corner and the widths. A variable with a single dose is given a width."""
+    def box(self, names: Names) -> np.ndarray:
+        """The low corner and the widths, as modelled. A single dose is given a width."""
         ends = np.array([(self.levers[n].low, self.levers[n].high) for n in names]).T
         low, high = self.to_model(names, ends)
-        return low, np.where(high > low, high - low, 1.0)
+        return np.array([low, np.where(high > low, high - low, 1.0)])
 
     def allowed(self, names: Names, values: np.ndarray) -> np.ndarray:
-        """The nearest settings that can be run."""
+        """The nearest settings within the ranges and doses, whatever the constraints say."""
         return np.column_stack([self.levers[n].nearest(values[:, i]) for i, n in enumerate(names)])
+
+    def grid(self, names: Names, most: int) -> np.ndarray | None:
+        """Every setting within the ranges and doses, if there are at most `most`."""
+        levers = [self.levers[name] for name in names]
+        if not all(lever.is_discrete for lever in levers):
+            return None
+        choices = [lever.choices() for lever in levers]
+        if math.prod(len(each[: most + 1]) for each in choices) > most:
+            return None
+        return np.array(list(product(*choices)), float)
 
     def costs(self, names: Names, values: np.ndarray) -> np.ndarray:
         total = np.zeros(len(values))

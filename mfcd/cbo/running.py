@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mfcd.cbo.ledger import Trial
+from mfcd.cbo.patience import NotFinite, is_exhausted
 from mfcd.cbo.problem import Problem, Shown
 from mfcd.core.errors import InputError, MfcdWarning, position
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from mfcd.tables import Table
 
 Experiment = Callable[[Shown], float | str]
-_PATIENCE = 5  # failures in a row, after which the experiment is taken to be broken
 
 
 def run(
@@ -32,10 +32,11 @@ def run(
     for name, function in (("experiment", experiment), ("observe", observe or experiment)):
         if not callable(function):
             raise InputError(f"{name} must be a function, not {type(function).__name__}")
-    ledger, failures = optimizer._ledger, 0
+    ledger = optimizer._ledger
+    errors: list[Exception] = []  # of the latest failures in a row
     ledger.sync()
     try:
-        while failures < _PATIENCE:
+        while not (gave_up := is_exhausted(errors, has_results=bool(ledger.having("done")))):
             left = budget - ledger.spent
             trials = [
                 trial
@@ -43,12 +44,13 @@ def run(
                 if trial.cost <= left + 1e-9 and (observe or not trial.observations)
             ] or optimizer._ask(left, 1, may_observe=observe is not None)
             if not trials:
-                return optimizer.result
+                break
             error = _attempt(optimizer, trials[0], experiment, observe)
-            failures = 0 if error is None else failures + 1
-        if error is not None and not ledger.having("done"):
-            raise error  # there is nothing to lose, and it is most likely a bug
-        warnings.warn(f"stopped after {_PATIENCE} failures in a row", MfcdWarning, stacklevel=3)
+            errors = [] if error is None else [*errors, error]
+        if errors and not ledger.having("done"):
+            raise errors[-1]  # there is nothing to lose, and it is most likely a bug
+        if gave_up:
+            warnings.warn(f"stopped after {len(errors)} failures in a row", MfcdWarning, 3)
         return optimizer.result
     except BaseException as stop:  # Ctrl-C above all
         stop.optimizer = optimizer  # type: ignore[attr-defined]
@@ -95,5 +97,6 @@ def _readings(outcome: object, problem: Problem) -> list[float]:
     except (TypeError, ValueError):
         readings = []
     if not readings or not all(map(math.isfinite, readings)):
-        raise InputError(f"the experiment must return a finite number, not {outcome!r:.80}")
+        error = NotFinite if readings and outcome is not None else InputError
+        raise error(f"the experiment must return a finite number, not {outcome!r:.80}")
     return readings

@@ -13,6 +13,7 @@ import numpy as np
 
 from mfcd.cbo import noise
 from mfcd.cbo.acquisition import log_clearance, log_improvement
+from mfcd.cbo.constraints import Region
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Names, Problem, Setting, fill_cube
 from mfcd.cbo.surrogate import Surrogate
@@ -71,9 +72,11 @@ class Search:
         self._least_noise = least_noise
         self._fits: dict[Names, _Fit] = {}
 
-    def update(self, readings: Readings, barred: Collection[Names]) -> None:
+    def update(
+        self, readings: Readings, barred: Collection[Names], failed: Sequence[Setting] = ()
+    ) -> None:
         """The sets in `barred` are fitted, but never reported as the best."""
-        self._barred = barred
+        self._barred, self._failed = barred, failed
         self._readings = {
             names: np.column_stack([rows[:, :-1], self._modelled(rows[:, -1])])
             for names, rows in readings.items()
@@ -98,7 +101,7 @@ class Search:
 
     def suggest(self, budget: float, avoid: Sequence[Setting]) -> Estimate | None:
         """The best experiment that costs at most `budget`, away from those in `avoid`."""
-        return self._reported(self._suggest(budget, avoid))
+        return self._reported(self._suggest(budget, [*avoid, *self._failed]))
 
     def _modelled(self, target: np.ndarray) -> np.ndarray:
         return self._problem.to_model((self._problem.target,), target)
@@ -134,7 +137,8 @@ class Search:
             costs = self._problem.costs(names, values)
             total = log_improvement(bar, mean, std, noise.LEVELS[self._levels[names]])
             total += np.log(self._sets[names] / costs) + self._log_clearance(names, values, avoid)
-            return np.where(costs > budget + 1e-9, -np.inf, total)
+            allowed = Region(self._problem, names).contains(values)
+            return np.where(allowed & (costs <= budget + 1e-9), total, -np.inf)
 
         def pick(names: Names, values: np.ndarray, predicted: tuple | None = None) -> _Pick:
             mean, std = predicted = predicted or self._predict(names, values)
@@ -178,7 +182,7 @@ class Search:
             if prior is None:
                 surprises.append((rows[:, -1] - center) / base)
             else:
-                mean, sigma = prior(self._problem.to_unit(names, rows[:, :-1]))
+                mean, sigma = prior(self._problem.to_model(names, rows[:, :-1]))
                 surprises.append((rows[:, -1] - mean) / np.sqrt(base**2 + (sigma**2).sum(1)))
         spread = np.sqrt(np.square(np.concatenate(surprises)).mean())
         return center, base * 2.0 ** max(round(np.log2(spread)), -1)
@@ -199,7 +203,7 @@ class Search:
         unit, prior = self._problem.to_unit(names, values), self._prior(names)
         if prior is None or not len(unit):
             return np.column_stack([unit, np.zeros(len(unit))])
-        mean, sigma = prior(unit)
+        mean, sigma = prior(self._problem.to_model(names, values))
         return np.column_stack([unit, sigma / self._scale, self._standard(mean)])
 
     def _fit(self, names: Names) -> _Fit:

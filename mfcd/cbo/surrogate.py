@@ -1,31 +1,25 @@
 """The Gaussian process of one exploration set. Targets are centred and scaled by the caller.
 
 A set has few results, often none, and hyperparameters fitted to so few are confidently wrong. So
-they are averaged instead: a fixed sample from their prior is weighted by the evidence, and BoTorch
-predicts with a batch of the likely ones. No optimiser runs, so a fit is quick and repeatable.
+they are averaged instead: a fixed sample from their prior is weighted by the evidence, and a few
+of the likely ones predict. No optimiser runs, so a fit is quick and repeatable.
 """
 
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-import torch
-from botorch.models import SingleTaskGP
-from botorch.settings import validate_input_scaling
-from gpytorch import settings
-from gpytorch.kernels import Kernel
-from gpytorch.means import ZeroMean
 from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats import qmc
 
 from mfcd.cbo.noise import LEVELS
 
 _SAMPLED, _KEPT = 128, 8  # hyperparameters weighed, and used to predict
-_BLOCK = 8
+_LEAST_VARIANCE = 1e-10  # against rounding; far below the least noise
 _MAX_POINTS = 128  # beyond this, neighbouring results are averaged
 
 
-class CausalKernel(Kernel):
+class CausalKernel:
     """k(x, x′) = smooth(x, x′) + σ(x)·σ(x′) + t² m(x)m(x′), for a batch of hyperparameters.
 
     Inputs are rows [x in the unit cube, σ(x), m(x)]: the causal prior has mean m and standard
@@ -38,38 +32,38 @@ class CausalKernel(Kernel):
     """
 
     def __init__(self, hyperparameters: np.ndarray, unordered: Sequence[int] = ()) -> None:
-        super().__init__(batch_shape=torch.Size([len(hyperparameters)]))
-        self.hyperparameters = torch.from_numpy(hyperparameters)
-        self.unordered = unordered
+        self._hyperparameters, self._unordered = hyperparameters, unordered
 
-    def forward(
-        self, x1: torch.Tensor, x2: torch.Tensor, diag: bool = False, **_: object
-    ) -> torch.Tensor:
-        # Every member of the batch is given the same inputs.
-        x1, x2 = (x[None] if x.ndim == 2 else x[..., :1, :, :] for x in (x1, x2))
-        a, b = x1.movedim(-1, 0)[..., None], x2.movedim(-1, 0).unsqueeze(-1 if diag else -2)
-        joint, additive, plane, distrust, *lengths = self.hyperparameters.T[:, :, None, None]
+    def __call__(self, x1: np.ndarray, x2: np.ndarray) -> np.ndarray:
+        """(batch, len(x1), len(x2))."""
+        return self._between(x1[:, None], x2[None])
+
+    def diagonal(self, x: np.ndarray) -> np.ndarray:
+        """(batch, len(x))."""
+        return self._between(x[:, None], x[:, None])[..., 0]
+
+    def _between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        joint, additive, plane, distrust, *lengths = self._hyperparameters.T[:, :, None, None]
         width = len(lengths)
-        squares, alone = torch.zeros(()), torch.zeros(())
+        squares = alone = np.zeros(())
         for i, length in enumerate(lengths):
-            gap = (a[i] - b[i]).abs()
-            gap = (gap.sign() if i in self.unordered else gap) * (5**0.5 / length)
-            squares, alone = torch.addcmul(squares, gap, gap), alone + _matern(gap)
-        smooth = joint * _matern(squares.sqrt()) + additive / width * alone
-
-        def dot(u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-            return (u * v).sum(-1, keepdim=True) if diag else u @ v.mT
-
-        sloped = [i for i in range(width) if i not in self.unordered]
-        tilt = 1 + 4 / width * dot(x1[..., sloped] - 0.5, x2[..., sloped] - 0.5)
-        causal = dot(x1[..., width:-1], x2[..., width:-1])
-        total = smooth + plane * tilt + causal + distrust * (a[-1] * b[-1])
-        return total[..., 0] if diag else total
+            gap = np.abs(a[..., i] - b[..., i])
+            gap = (np.sign(gap) if i in self._unordered else gap) * (5**0.5 / length)
+            squares, alone = squares + gap * gap, alone + _matern(gap)
+        smooth = joint * _matern(np.sqrt(squares)) + additive / width * alone
+        sloped = [i for i in range(width) if i not in self._unordered]
+        tilt = 1 + 4 / width * _dot(a[..., sloped] - 0.5, b[..., sloped] - 0.5)
+        causal = _dot(a[..., width:-1], b[..., width:-1])
+        return smooth + plane * tilt + causal + distrust * (a[..., -1] * b[..., -1])
 
 
-def _matern(r: torch.Tensor) -> torch.Tensor:
+def _dot(u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i", u, v)
+
+
+def _matern(r: np.ndarray) -> np.ndarray:
     """At √5 times the distance."""
-    return (r / 3).add_(1).mul_(r).add_(1).mul_(r.neg().exp_())
+    return ((r / 3 + 1) * r + 1) * np.exp(-r)
 
 
 @cache
@@ -94,7 +88,7 @@ class Surrogate:
     ) -> None:
         self._unordered = unordered
         self._hyperparameters = _hyperparameters(width)
-        self._models: dict[int, SingleTaskGP] = {}
+        self._models: dict[int, tuple[CausalKernel, np.ndarray]] = {}
         group = _groups(inputs[:, :width])
         self._counts = np.bincount(group)
         self.representatives = np.unique(group, return_index=True)[1]
@@ -107,24 +101,19 @@ class Surrogate:
     def predict(self, inputs: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:
         """The effect's mean and standard deviation, each (_KEPT, C), given a noise level."""
         if not len(self._counts):
-            x = torch.from_numpy(inputs)
-            variance = self._kernel(level).forward(x, x, diag=True).numpy()
+            variance = self._kernel(level).diagonal(inputs)
             return np.broadcast_to(inputs[:, -1], variance.shape), np.sqrt(variance)
-        # BoTorch forms the covariance of all points given together, so they go in small blocks.
-        blocks = np.resize(inputs, (-(-len(inputs) // _BLOCK), 1, _BLOCK, inputs.shape[1]))
-        with torch.no_grad():
-            posterior = self._model(level).posterior(torch.from_numpy(blocks))
-            mean, variance = (
-                each.transpose(0, 1).reshape(_KEPT, -1)[:, : len(inputs)].numpy()
-                for each in (posterior.mean, posterior.variance)
-            )
-        return inputs[:, -1] + mean, np.sqrt(variance)
+        kernel, whitener = self._model(level)
+        shared = whitener @ kernel(self._inputs, inputs)  # (_KEPT, n, C)
+        mean = ((whitener @ self._residual)[..., None] * shared).sum(1)
+        variance = kernel.diagonal(inputs) - np.square(shared).sum(1)
+        return inputs[:, -1] + mean, np.sqrt(np.maximum(variance, _LEAST_VARIANCE))
 
     def _log_evidence(self, scatter: float) -> np.ndarray:
         """(_SAMPLED, levels). One eigendecomposition serves every noise level. `scatter` is the sum
         of squares within groups of repeated readings."""
-        x, root = torch.from_numpy(self._inputs), np.sqrt(self._counts)
-        covariance = CausalKernel(self._hyperparameters, self._unordered).forward(x, x).numpy()
+        x, root = self._inputs, np.sqrt(self._counts)
+        covariance = CausalKernel(self._hyperparameters, self._unordered)(x, x)
         values, vectors = np.linalg.eigh(covariance * np.outer(root, root))
         along = np.square((root * self._residual) @ vectors)[..., None]
         noise = LEVELS**2
@@ -139,22 +128,15 @@ class Surrogate:
         kept = np.searchsorted(weights.cumsum(), (np.arange(_KEPT) + 0.5) / _KEPT)
         return CausalKernel(self._hyperparameters[order[kept]], self._unordered)
 
-    def _model(self, level: int) -> SingleTaskGP:
+    def _model(self, level: int) -> tuple[CausalKernel, np.ndarray]:
+        """The kernel, and W (_KEPT, n, n) for which WᵀW inverts the readings' covariance. Unlike a
+        Cholesky factor, it exists even where rounding has left a negative eigenvalue."""
         if level not in self._models:
-            noise = LEVELS[level] ** 2 / self._counts
-            x, y, variance = (
-                torch.from_numpy(each).expand(_KEPT, -1, -1)
-                for each in (self._inputs, self._residual[:, None], noise[:, None])
-            )
-            with validate_input_scaling(False), settings.min_fixed_noise(double_value=0.0):
-                self._models[level] = SingleTaskGP(
-                    x,
-                    y,
-                    variance,
-                    covar_module=self._kernel(level),
-                    mean_module=ZeroMean(),
-                    outcome_transform=None,
-                )
+            kernel, root = self._kernel(level), np.sqrt(self._counts)
+            covariance = kernel(self._inputs, self._inputs) * np.outer(root, root)
+            values, vectors = np.linalg.eigh(covariance)
+            std = np.sqrt(np.maximum(values, 0) + LEVELS[level] ** 2)
+            self._models[level] = kernel, vectors.swapaxes(1, 2) * root / std[..., None]
         return self._models[level]
 
 

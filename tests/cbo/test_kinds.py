@@ -11,8 +11,8 @@ import mfcd
 from mfcd import InputError, cbo
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Lever, Problem
+from mfcd.cbo.surrogate import Surrogate
 
-Surrogate = pytest.importorskip("mfcd.cbo.surrogate").Surrogate  # it needs BoTorch
 pytestmark = pytest.mark.filterwarnings("ignore::mfcd.MfcdWarning")
 
 MEDIA = {"agar": 0.0, "broth": 3.0, "milk": 1.0}
@@ -118,7 +118,7 @@ def test_a_prior_is_exact_at_each_of_many_categories():
     prior = Prior.tabulate(
         problem, ("A",), lambda _, x: effects[x[:, 0].round().astype(int)], 0, {"A"}
     )
-    assert prior(codes[:, None] / 31)[0] == pytest.approx(effects.mean(axis=1), abs=1e-3)
+    assert prior(codes[:, None])[0] == pytest.approx(effects.mean(axis=1), abs=1e-3)
 
 
 def test_the_second_format_opens_for_ever(tmp_path):

@@ -9,8 +9,6 @@ from scipy import integrate, stats
 from mfcd import InputError, MfcdWarning, cbo
 from mfcd.cbo.observing import observing_probability
 
-pytest.importorskip("botorch")
-
 STAR = nx.DiGraph([("A", "Y"), ("B", "Y")])
 
 
@@ -193,8 +191,6 @@ def test_expected_improvement_matches_quadrature():
 
 
 def test_the_surrogate_is_the_gaussian_process_of_its_kernel():
-    import torch
-
     from mfcd.cbo.noise import LEVELS
     from mfcd.cbo.surrogate import Surrogate
 
@@ -204,7 +200,7 @@ def test_the_surrogate_is_the_gaussian_process_of_its_kernel():
     y, level = random.normal(size=8), 12
     surrogate = Surrogate(inputs[:8], y, width=2)
     mean, std = surrogate.predict(inputs[8:], level)
-    k = surrogate._kernel(level).forward(*[torch.from_numpy(inputs)] * 2).numpy()
+    k = surrogate._kernel(level)(inputs, inputs)
     gain = k[:, 8:, :8] @ np.linalg.inv(k[:, :8, :8] + LEVELS[level] ** 2 * np.eye(8))
     assert np.allclose(mean, inputs[8:, -1] + gain @ (y - inputs[:8, -1]))
     assert np.allclose(std**2, np.diagonal(k[:, 8:, 8:] - gain @ k[:, :8, 8:], axis1=1, axis2=2))

@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("botorch")
-
 
 def test_the_examples_run_as_written(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "optimize.md").read_text("utf-8")

@@ -10,8 +10,6 @@ import pytest
 
 from mfcd import InputError, MfcdWarning, cbo
 
-pytest.importorskip("botorch")
-
 
 def answered(plan):
     return plan.assign(Y=(plan.Z - 1) ** 2)

@@ -89,18 +89,15 @@ def test_bad_input(change, message):
         cbo.exploration_sets(**{"graph": SYNTHETIC, "target": "Y", "manipulable": ["B"]} | change)
 
 
-def test_without_botorch_sets_work_and_optimising_says_what_to_install():
+def test_optimising_needs_no_botorch():
     script = """
 import sys; sys.modules["botorch"] = sys.modules["gpytorch"] = None
 import networkx as nx
 from mfcd import cbo
 graph = nx.DiGraph([("X", "Y")])
 print(cbo.exploration_sets(graph, "Y", ["X"]))
-try:
-    cbo.minimize(print, graph, "Y", {"X": (0, 1)})
-except ImportError as error:
-    print(error)
+print(cbo.minimize(lambda x: x["X"], graph, "Y", {"X": (0, 1)}, budget=3).intervention)
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "{frozenset({'X'})}" in printed
-    assert "pip install 'mfcd[cbo]'" in printed
+    assert "{'X': 0.0}" in printed

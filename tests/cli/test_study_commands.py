@@ -255,7 +255,6 @@ def test_a_round_with_labels(labelled):
 
 
 def test_optimize_plans_labels(labelled):
-    pytest.importorskip("botorch")
     labelled("init s.db --data data.csv --kinds strain=categorical --require strain,size")
     assert "strain = -/-" in labelled("optimize s.db --target size --maximize -o plan.csv").out
     pd.read_csv("plan.csv").assign(size=2.2).fillna({"n": 30}).to_csv("plan.csv", index=False)

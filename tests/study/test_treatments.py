@@ -140,7 +140,6 @@ def test_extra_rows_may_bring_labels_but_need_the_columns():
 
 
 def test_the_optimiser_sets_treatments():
-    pytest.importorskip("botorch")
     from mfcd.cbo import Optimizer
 
     table = measured(np.repeat(["ctrl", "idle", "new"], 30), np.arange(90) % 3)
