@@ -164,6 +164,10 @@ class CollapsedPosterior(Posterior):
             self._model, self._trust, self._graphs.edges, self.diagnostics, self._best, self._legs
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The model holds native objects, so a copy is rebuilt from the plain arrays."""
+        return _from_state, (self.data, self.state())
+
 
 def _merged(parts: list[dict[str, Any]], places: np.ndarray) -> dict[str, Any]:
     """Several tables of families as one, with their particles at these places."""
@@ -177,4 +181,8 @@ def _merged(parts: list[dict[str, Any]], places: np.ndarray) -> dict[str, Any]:
 
 
 def restore(data: Dataset, knowledge: Knowledge, state: State) -> CollapsedPosterior:
+    return _from_state(data, state)
+
+
+def _from_state(data: Dataset, state: State) -> CollapsedPosterior:
     return CollapsedPosterior(*storage.unpack(data, state))

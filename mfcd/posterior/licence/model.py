@@ -25,7 +25,7 @@ Sample = tuple[int, bool, Rows, float]  # a block's level and kind, some of its 
 
 class Model:
     def __init__(self, data: Dataset, knowledge: Knowledge, options: Options, device: str) -> None:
-        self.options = options
+        self.options, self.knowledge = options, knowledge
         self.levels = len(data.fidelities)
         self.mechanisms = choose(options, len(data.variables), int(data.batch.max()) + 1)
         self.graphs = Graphs(knowledge, options, device)

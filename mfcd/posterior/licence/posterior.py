@@ -1,6 +1,7 @@
 """A fitted cascade, behind the interface that all posteriors share."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ from mfcd.core.dataset import Dataset
 from mfcd.core.scaling import Scaling
 from mfcd.kernels import Particles
 from mfcd.posterior.base import About, Diagnostics, Posterior, State
+from mfcd.posterior.knowledge import Knowledge
 from mfcd.posterior.licence import inputs
 from mfcd.posterior.licence.chain import Chain, Prior
 from mfcd.posterior.licence.model import Model
 from mfcd.posterior.licence.noise import Noise
+from mfcd.posterior.licence.options import Options
 
 DRAWS = 1000  # graphs behind the edge probabilities
 MOST_REPAIRED = 0.5  # beyond this share, the repair shapes the result more than the fit does
@@ -39,7 +42,7 @@ class LicencePosterior(Posterior):
     """The restarts' chains, each with a weight proportional to exp(score)."""
 
     def __init__(self, data: Dataset, model: Model, state: State, notes: list[str]) -> None:
-        self._model, self._saved = model, state
+        self._model, self._saved, self._notes = model, state, notes
         self._psi, self._scores = torch.tensor(state["psi"]), torch.tensor(state["scores"])
         figures = {
             "draws": DRAWS,
@@ -55,6 +58,11 @@ class LicencePosterior(Posterior):
 
     def state(self) -> State:
         return dict(self._saved)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without tensors, which a worker would send as shared memory that ends when it does."""
+        model = self._model
+        return _from_state, (self.data, model.knowledge, model.options, self._saved, self._notes)
 
     def planning_particles(
         self, count: int, about: About, seed: int, all_levels: bool
@@ -98,6 +106,12 @@ class LicencePosterior(Posterior):
         graphs, _ = model.graphs.acyclic(model.mechanisms.logits(phi), noise)
         graphs[:, :, -1] = graphs[:, :1, -1].clone()
         return phi, graphs
+
+
+def _from_state(
+    data: Dataset, knowledge: Knowledge, options: Options, state: State, notes: list[str]
+) -> LicencePosterior:
+    return LicencePosterior(data, Model(data, knowledge, options, "cpu"), state, notes)
 
 
 def _shares(scores: Tensor, total: int, numbers: int, noise: Noise) -> Iterator[tuple[int, int]]:
