@@ -12,8 +12,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from mfcd.cbo import ledger
-from mfcd.cbo.choosing import choose_sets
+from mfcd.cbo import discrete, ledger
+from mfcd.cbo.choosing import choose_sets, with_each_of
 from mfcd.cbo.diagram import Diagram
 from mfcd.cbo.discovery import Discovery
 from mfcd.cbo.effects import Effects
@@ -99,6 +99,8 @@ def from_posterior(
     if kind is None and max_size is None:
         for names, probability in discovery.promising_sets().items():
             sets[names] = max(sets.get(names, 0.0), probability)
+    unseen = discrete.with_unseen_values(posterior.data, problem)
+    sets = with_each_of(unseen, sets, max_size)
     if table is None:
         records = [ledger.observations_record(observations.to_numpy())]
     else:
@@ -108,7 +110,8 @@ def from_posterior(
     modelled = [names for names in sets | readings if names]
     records += [ledger.prior_record(n, prior) for n in modelled if (prior := discovery.prior(n))]
     sample_std = {names: discovery.sample_std(names) for names in modelled if with_results}
-    return Beliefs(variables, sets, records, discovery.inert(), sample_std=sample_std)
+    inert = [name for name in discovery.inert() if name not in unseen]
+    return Beliefs(variables, sets, records, inert, sample_std=sample_std)
 
 
 def study_levers(study: Study, target: str) -> dict[str, Lever]:

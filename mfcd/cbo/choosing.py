@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ MAX_EXPLORED = 256  # each set has its own prior and Gaussian process
 _COMFORTABLE = 32  # how many sets a narrow range may add
 _PLAUSIBLE = 0.01  # the least probability of a set that is kept...
 _ALWAYS_KEPT = 16  # ...unless it is among this many likeliest
+_EVEN_ODDS = 0.5
 _NARROW = 0.1  # the share of observations outside a range that makes it narrow
 
 
@@ -63,6 +64,16 @@ def choose_sets(
             )
             break
     return optimal | minimal
+
+
+def with_each_of(
+    unseen: Iterable[str], sets: Mapping[Names, float], max_size: int | None
+) -> dict[Names, float]:
+    """`sets`, and each lever of `unseen` alone unless a likely set has it. A learned graph cannot
+    say whether a value that no row has would act, so that counts as even odds."""
+    likely = {name for names, weight in sets.items() if weight >= _EVEN_ODDS for name in names}
+    added = [] if max_size == 0 else [name for name in unseen if name not in likely]
+    return {**sets, **{(name,): _EVEN_ODDS for name in added}}
 
 
 def _narrow(problem: Problem, name: str, observations: pd.DataFrame) -> bool:

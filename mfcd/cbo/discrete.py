@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from mfcd.cbo import problem
-from mfcd.cbo.problem import Cost, Lever
+from mfcd.cbo.problem import Cost, Lever, Problem
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.core.kinds import Domain
@@ -43,6 +45,22 @@ def labels(data: Dataset, ranges: Mapping | None = None) -> dict[str, list[str]]
         if domain.labels:
             known = dict(zip(domain.levels, domain.labels, strict=True))
             found[name] = [known.get(code, "") for code in range(int(domain.levels[-1]) + 1)]
+    return found
+
+
+def with_unseen_values(data: Dataset, task: Problem) -> list[str]:
+    """The levers that can take a level or label that no row has, or that never varied at all."""
+    found = []
+    for name, lever in task.levers.items():
+        at = position("variable", name, data.variables)
+        seen = np.unique(data.values[~np.isnan(data.values[:, at]), at])
+        if lever.doses is None:
+            is_unseen = len(seen) == 1
+        else:
+            has_levels = bool(data.domains[at].levels) or len(seen) == 1
+            is_unseen = has_levels and not np.isin(lever.doses, seen).all()
+        if is_unseen:
+            found.append(name)
     return found
 
 

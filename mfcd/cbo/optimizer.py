@@ -253,9 +253,8 @@ class Optimizer:
                 {tuple(names): value for names, value in settings[key]}
                 for key in ("sets", "sample_std")
             )
-            observed = table[problem.target].dropna().to_numpy()
             search = Search(
-                problem, sets, prior, observed, settings["noise_std"], sample_std, settings["seed"]
+                problem, sets, prior, table, settings["noise_std"], sample_std, settings["seed"]
             )
             names = tuple(problem.levers)
             unit = problem.to_unit(names, table[list(names)].to_numpy())

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from mfcd.cbo import noise
 from mfcd.cbo.acquisition import log_clearance, log_improvement
@@ -62,12 +63,13 @@ class Search:
         problem: Problem,
         sets: Mapping[Names, float],
         prior: Callable[[Names], Prior | None],
-        observed: np.ndarray,
+        observations: pd.DataFrame,
         noise_std: float | None,
         least_noise: Mapping[Names, float],
         seed: int,
     ) -> None:
         self._problem, self._sets, self._prior = problem, sets, prior
+        observed = observations[problem.target].dropna().to_numpy()
         self._observed, self._noise_std, self._seed = self._modelled(observed), noise_std, seed
         self._least_noise = least_noise
         self._fits: dict[Names, _Fit] = {}
