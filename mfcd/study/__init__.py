@@ -1,4 +1,4 @@
-"""Ask and tell: a study, its log of experiments, and the file that keeps them."""
+"""Ask and tell, to learn a graph: a client of the journal that fits and plans."""
 
 from mfcd.study.study import Study, load
 

@@ -2,12 +2,10 @@
 
 from contextlib import suppress
 
-from mfcd.fitting import prior_knowledge
+from mfcd.journal import Journal, Ledger, Record
 from mfcd.posterior import Posterior, State, infer, readable, restore
-from mfcd.study.ledger import Ledger, fit_record
-from mfcd.study.store import Record, Store
+from mfcd.study.terms import StudyTerms
 from mfcd.study.uncertainty import uncertainty
-from mfcd.tables import Layout
 
 # A fit starts warm from the posterior behind the last plan, not from the last one looked at, so
 # that looking at a study between two results does not change what it suggests.
@@ -15,56 +13,68 @@ _LATEST, _PLANNED = "latest", "planned"
 
 
 class Fits:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._knowledge = prior_knowledge(layout)
-        self._held: tuple[int, Posterior] | None = None  # with the revision of its data
+    def __init__(self, journal: Journal[StudyTerms]) -> None:
+        self._journal = journal
+        # With the ledger and its revision. After a rollback, another ledger counts anew.
+        self._held: tuple[Ledger, int, Posterior] | None = None
 
-    def current(self, ledger: Ledger, store: Store) -> Posterior:
-        if self._held and self._held[0] == ledger.revision:
-            return self._held[1]
-        if posterior := self._restore(ledger, store):
+    def current(self) -> Posterior:
+        ledger = self._journal.sync()
+        if self._held and self._held[:2] == (ledger, ledger.revision):
+            return self._held[2]
+        if posterior := self._restore():
             return posterior
-        earlier = self._cached(_PLANNED, store)
-        posterior = self.fit(ledger, earlier.arrays if earlier else None)
-        with suppress(OSError), store.writing():  # a read-only study can still be looked at
-            self.keep(ledger, store)
+        earlier = self._cached(_PLANNED)
+        posterior = self.fit(earlier.arrays if earlier else None)
+        with suppress(OSError):  # a read-only study can still be looked at
+            self.keep()
         return posterior
 
-    def fit(self, ledger: Ledger, warm: State | None = None) -> Posterior:
-        options = self._layout.options
-        data = self._layout.dataset(ledger.samples())
+    def fit(self, warm: State | None = None) -> Posterior:
+        with self._journal.store.reading():
+            ledger, terms = self._journal.sync(), self._journal.terms
+            revision, data = ledger.revision, terms.layout.dataset(ledger.samples())
+        options = terms.options
         posterior = infer(
-            data, self._knowledge, options.method, options.seed, warm, **options.method_options
+            data, terms.knowledge, options.method, options.seed, warm, **options.method_options
         )
-        self._held = ledger.revision, posterior
+        self._held = ledger, revision, posterior
         return posterior
 
-    def keep(self, ledger: Ledger, store: Store, planned: bool = False) -> None:
+    def keep(self, planned: bool = False) -> None:
         """Store the posterior in hand, and its point in the history."""
         assert self._held
-        revision, posterior = self._held
-        body = {"revision": revision}
-        if planned and store.has_cached(_LATEST, body):
-            store.rename_cached(_LATEST, _PLANNED)
-        elif not (planned and store.has_cached(_PLANNED, body)):
-            state = Record("posterior", body, posterior.state())
-            store.cache(_PLANNED if planned else _LATEST, state)
-        if revision not in ledger.history:
-            store.append(fit_record(revision, ledger.spent, uncertainty(posterior)))
+        _, revision, posterior = self._held
+        store, body = self._journal.store, {"revision": revision}
+        with self._journal.writing() as ledger:
+            if planned and store.has_cached(_LATEST, body):
+                store.rename_cached(_LATEST, _PLANNED)
+            elif not (planned and store.has_cached(_PLANNED, body)):
+                state = Record("posterior", body, posterior.state())
+                store.cache(_PLANNED if planned else _LATEST, state)
+            if revision not in history(ledger):
+                point = {"cost": ledger.spent, "uncertainty": uncertainty(posterior)}
+                store.append(Record("fit", body | point))
 
-    def _cached(self, name: str, store: Store) -> Record | None:
+    def _cached(self, name: str) -> Record | None:
         """The store passes over a damaged entry, and this over one of another model's making."""
-        cached = store.cached(name)
-        return cached if cached and readable(self._layout.options.method, cached.arrays) else None
+        cached, method = self._journal.store.cached(name), self._journal.terms.options.method
+        return cached if cached and readable(method, cached.arrays) else None
 
-    def _restore(self, ledger: Ledger, store: Store) -> Posterior | None:
-        method = self._layout.options.method
-        for name in (_PLANNED, _LATEST):
-            cached = self._cached(name, store)
-            if cached and cached.body["revision"] == ledger.revision:
-                data = self._layout.dataset(ledger.samples())
-                posterior = restore(data, self._knowledge, method, cached.arrays)
-                self._held = ledger.revision, posterior
-                return posterior
+    def _restore(self) -> Posterior | None:
+        with self._journal.store.reading():
+            ledger, terms = self._journal.sync(), self._journal.terms
+            for name in (_PLANNED, _LATEST):
+                cached = self._cached(name)
+                if cached and cached.body["revision"] == ledger.revision:
+                    data = terms.layout.dataset(ledger.samples())
+                    posterior = restore(data, terms.knowledge, terms.options.method, cached.arrays)
+                    self._held = ledger, ledger.revision, posterior
+                    return posterior
         return None
+
+
+def history(ledger: Ledger) -> dict[int, tuple[float, float]]:
+    """For each revision that was fitted, the cost spent until then and the uncertainty."""
+    points = (record.body for record in ledger.notes["fit"])
+    return {point["revision"]: (point["cost"], point["uncertainty"]) for point in points}

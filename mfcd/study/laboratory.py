@@ -8,6 +8,7 @@ from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, position
 from mfcd.core.kinds import MOST_LEVELS, Domain, infer_domain
 from mfcd.design import Space
+from mfcd.journal.results import some
 from mfcd.options import StudyOptions
 from mfcd.tables import Layout, Samples
 
@@ -100,6 +101,13 @@ class Laboratory:
                     f"treatment {data.variables[at]!r} will not be suggested, as nothing says what "
                     "it can be set to; list that under `doses`"
                 )
+
+    def narrowing(self, earlier: "Laboratory") -> Iterator[str]:
+        """A first `bounds` takes away every variable that it does not list."""
+        lost = sorted({*earlier._settable} - {*self._settable})
+        if lost and self._bounds and not earlier._bounds:
+            names = some([self._layout.variables[at] for at in lost])
+            yield f"`bounds` lists all the variables that can be set, so {names} no longer can"
 
     def price(self, samples: Samples) -> float:
         """What these rows cost: one experiment per distinct set of targets and fidelity.

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
+from mfcd.journal import Entry, Ledger, Results
+from mfcd.journal.duplicates import fingerprints
+from mfcd.journal.ledger import RECENT_ROWS
 from mfcd.model.wild_rows import Usual
-from mfcd.study.duplicates import fingerprints
-from mfcd.study.ledger import Entry, Ledger
-from mfcd.study.results import Results
 from mfcd.tables import Layout, Samples
 from mfcd.tables.cells import place
 
@@ -21,10 +20,11 @@ def without_wild_rows(samples: Samples, layout: Layout) -> Samples:
 
 
 def suspect_rows(
-    told: Sequence[Entry], frame: pd.DataFrame, read: Results, ledger: Ledger, layout: Layout
+    told: Sequence[Entry], read: Results, ledger: Ledger, layout: Layout
 ) -> Iterator[str]:
-    """Remarks on the entries `told`, which were `read` from `frame` and are now in the ledger."""
-    blocks, samples = ledger.blocks(), ledger.samples()
+    """Remarks on the entries `told`, which were `read` and are now in the ledger."""
+    blocks = ledger.recent(RECENT_ROWS + sum(len(entry.samples or ()) for entry in told))
+    frame, samples = read.frame, Samples.join(list(blocks.values()))
     ids = np.repeat(list(blocks), list(map(len, blocks.values())))
     new = np.isin(ids, [entry.id for entry in told])
     if not new.any():
@@ -34,9 +34,11 @@ def suspect_rows(
     # Far results are what a far setting is for, unless the setting is itself out of line.
     expected = usual.untried.any(axis=1) & ~usual.far_settings.any(axis=1)
     for entry in told:
-        if entry.request:
-            as_planned = np.isclose(samples.values[:, entry.request.variable], entry.request.value)
-            expected |= (ids == entry.id) & as_planned & usual.untried.any(axis=1)
+        if request := entry.request:
+            rows = np.flatnonzero(ids == entry.id)
+            settings = samples.values[np.ix_(rows, np.array(request.variables, int))]
+            as_planned = np.isclose(settings, request.values).all(axis=1)
+            expected[rows] |= as_planned & usual.untried[rows].any(axis=1)
     odd = usual.far.any(axis=1) & new & ~wild & ~expected
 
     def named(rows: np.ndarray) -> str:

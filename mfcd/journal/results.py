@@ -2,15 +2,18 @@
 
 import difflib
 import warnings
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning, unknown
-from mfcd.study.ledger import Ledger, Request, State
+from mfcd.core.kinds import MOST_LEVELS
+from mfcd.journal.ledger import Ledger
+from mfcd.journal.records import Request, State
+from mfcd.journal.terms import Results, Rows, Terms
 from mfcd.tables import Layout, Samples, Table, read_frame, to_text
-from mfcd.tables.categories import Labels, is_blank
+from mfcd.tables.categories import is_blank
 from mfcd.tables.cells import MISSING, fold, place
 from mfcd.tables.columns import find_label
 from mfcd.tables.labels import Names
@@ -22,21 +25,13 @@ _STATUS: dict[str, State] = {
     "cancelled": "cancelled",
     "canceled": "cancelled",
 }
+MAX_COST = 1e100  # so that no sum of costs overflows
+_ROUNDED = 2e-7  # of a planned value, as float32 or a spreadsheet may round it
 
 
-@dataclass(frozen=True, eq=False)
-class Results:
-    """The rows of a table that say something. Rows of a plan that were left blank are not here."""
-
-    samples: Samples
-    ids: np.ndarray  # 0 for a row without one
-    states: np.ndarray
-    costs: np.ndarray  # NaN where blank
-    labels: Labels  # the study's, and after them any that these rows bring
-
-
-def load_results(table: Table, layout: Layout) -> pd.DataFrame:
-    """The table's label columns and variables, the latter spelled as in the study."""
+def load_results(table: Table, terms: Terms) -> pd.DataFrame:
+    """The table's label columns and variables, the latter spelled as in the journal."""
+    layout = terms.layout
     frame = read_frame(table, layout.variables, layout.columns.values(), layout.labels.__contains__)
     labels = {layout.label(frame, role).name for role in layout.columns}
     names = Names(layout.variables)
@@ -46,17 +41,21 @@ def load_results(table: Table, layout: Layout) -> pd.DataFrame:
         if column not in labels and (at := names.find(column)) is not None
         if layout.variables[at] not in frame.columns
     }
-    known = {*layout.variables, *spelling, *labels, *layout.unused, ""}
+    known = {*layout.variables, *spelling, *labels, *terms.columns.values(), *layout.unused, ""}
     others = [name for name in frame.attrs["header"] if name not in known]
     frame = frame.rename(columns=spelling)
     frame.attrs["others"] = [name for name in others if not name.startswith("Unnamed: ")]
+    if terms.former_names and (column := layout.label(frame, "fidelity")).name in frame:
+        frame[column.name] = [terms.former_names.get(fold(each), each) for each in to_text(column)]
+    terms.check_table(frame)
     return frame
 
 
 def read_results(
-    frame: pd.DataFrame, layout: Layout, ledger: Ledger, intervened: object, correct: bool = False
+    frame: pd.DataFrame, terms: Terms, ledger: Ledger, intervened: object, correct: bool = False
 ) -> Results:
     """Where a row has an id, its blank labels mean that it was run as planned."""
+    layout = terms.layout
     ids = _ids(frame, layout, ledger)
     states = _states(frame, layout, ids)
     ran = states == "done"  # the cells of a failed experiment may hold anything
@@ -65,34 +64,59 @@ def read_results(
     unlabelled = (to_text(layout.label(frame, "intervention")) == "") & (intervened is None)
     requests = [each for id in np.unique(ids[ids > 0]) if (each := ledger.entries[id].request)]
     for request in requests:
-        rows, at = ids == request.id, request.variable
-        (soft if layout.always_soft[at] else hard)[rows & unlabelled, at] = True
+        rows = ids == request.id
+        for at in request.variables:
+            (soft if layout.always_soft[at] else hard)[rows & unlabelled, at] = True
         levels[rows & (levels < 0)] = request.level
 
     present = np.isin(layout.variables, frame.columns)
     frame = with_one_control(layout.place_values(frame, hard, soft), layout.labels, layout.options)
-    layout = layout.with_labels_of(frame[ran])
-    values = layout.values(frame, ran)
-    no_value = np.isnan(layout.numbers(frame, "value"))
-    for request in requests:
-        rows, at = ids == request.id, request.variable
-        values[rows & hard[:, at] & no_value & np.isnan(values[:, at]), at] = request.value
-    _check_treatments(frame, layout, present, ran & (ids == 0))
-    readings = layout.measured[levels] & ~hard & ~layout.treatments
-    _check_variables(frame, layout, present, readings[ran])
+    if terms.takes_new_labels:
+        layout = layout.with_labels_of(frame[ran])
+    values = _with_settings(layout.values(frame, ran), hard, layout.numbers(frame, "value"), ids, requests)
+    values = terms.accept(Rows(frame, present, ids, ran, values, hard, soft, levels, requests))
     check_other_columns(frame, layout, labelled=intervened is not None or bool(ids.all()))
 
     hard[~ran] = False
-    keep = ~ran | (~np.isnan(values) & ~hard & ~layout.treatments).any(axis=1) | hard.all(axis=1)
+    measured = (~np.isnan(values) & ~hard & ~layout.treatments).any(axis=1)
+    keep = ~ran | measured | hard.all(axis=1)
     samples = layout.samples(frame[keep], values[keep], (hard[keep], soft[keep]), levels[keep])
-    _warn_of_controls(frame[keep & ran], layout, samples.take(ran[keep]), ids[keep & ran], requests)
+    done = samples.take(ran[keep])
+    _warn_of_controls(frame[keep & ran], layout, done, ids[keep & ran], requests)
     replaced = set(ids[keep & (ids > 0)]) if correct else set()
-    staying = [block for id, block in ledger.blocks().items() if id not in replaced]
-    layout.check_kinds(frame[keep & ran], samples.take(ran[keep]), staying)
+    layout.check_kinds(frame[keep & ran], done, _levels_so_far(done, layout, ledger, replaced))
     costs = layout.numbers(frame, "cost")
-    for row in np.flatnonzero(costs < 0)[:1]:
-        raise InputError(f"{place(frame, row)}: the cost cannot be negative")
-    return Results(samples, ids[keep], states[keep], costs[keep], layout.labels)
+    for row in np.flatnonzero((costs < 0) | (costs > MAX_COST))[:1]:
+        raise InputError(f"{place(frame, row)}: the cost cannot be negative, or above {MAX_COST:g}")
+    return Results(frame, samples, ids[keep], states[keep], costs[keep], layout.labels)
+
+
+def _with_settings(
+    values: np.ndarray, hard: np.ndarray, stated: np.ndarray, ids: np.ndarray, requests: list[Request]
+) -> np.ndarray:
+    """What a variable was set to stands in its own column, or under `value`, or in the plan."""
+    single = hard & (hard.sum(axis=1) == 1)[:, None]
+    values = np.where(single & np.isnan(values), stated[:, None], values)
+    for request in requests:
+        rows = np.flatnonzero(ids == request.id)
+        for at, planned in zip(request.variables, request.values, strict=True):
+            differs = np.abs(values[rows, at] - planned) > _ROUNDED * abs(planned)
+            values[rows[hard[rows, at] & ~differs], at] = planned
+    return values
+
+
+def _levels_so_far(
+    samples: Samples, layout: Layout, ledger: Ledger, replaced: Collection[int]
+) -> list[Samples]:
+    """Stored rows against which to count the variables' levels. Old ones matter only where the
+    samples bring a level that recent ones lack."""
+    levelled = [at for at, kind in enumerate(layout.kinds) if kind in MOST_LEVELS]
+    if not levelled:
+        return []
+    recent = Samples.join([rows for id, rows in ledger.recent().items() if id not in replaced])
+    if all(pd.Series(samples.values[:, at]).dropna().isin(recent.values[:, at]).all() for at in levelled):
+        return [recent]
+    return [Samples.join([rows for id, rows in ledger.blocks().items() if id not in replaced])]
 
 
 def _ids(frame: pd.DataFrame, layout: Layout, ledger: Ledger) -> np.ndarray:
@@ -121,41 +145,21 @@ def _states(frame: pd.DataFrame, layout: Layout, ids: np.ndarray) -> np.ndarray:
     return states
 
 
-def _check_variables(
-    frame: pd.DataFrame, layout: Layout, present: np.ndarray, expected: np.ndarray
-) -> None:
-    for at in np.flatnonzero(expected.any(axis=0) & ~present)[:1]:
-        others = frame.attrs["others"]
-        hint = f" (it has {_some(others)})" if others else ""
-        raise InputError(
-            f"the table has no column {layout.variables[at]!r}{hint}; "
-            "if that variable was not measured, add its column and leave it blank"
-        )
-
-
-def _check_treatments(
-    frame: pd.DataFrame, layout: Layout, present: np.ndarray, unplanned: np.ndarray
-) -> None:
-    """A plan says what was applied. Other rows would pass for controls without the column."""
-    for at in np.flatnonzero(layout.treatments & ~present & unplanned.any())[:1]:
-        others = frame.attrs["others"]
-        hint = f" (it has {_some(others)})" if others else ""
-        raise InputError(
-            f"the table has no column {layout.variables[at]!r}{hint}; "
-            "if that treatment was not applied, add its column and leave it blank"
-        )
-
-
 def _warn_of_controls(
     frame: pd.DataFrame, layout: Layout, samples: Samples, ids: np.ndarray, requests: list[Request]
 ) -> None:
     """Rows of a plan over treatments that may have become controls by a slip."""
-    planned = [each for each in requests if layout.treatments[each.variable] and each.value]
+    planned = [
+        (each.id, at)
+        for each in requests
+        for at, value in zip(each.variables, each.values, strict=True)
+        if layout.treatments[at] and value
+    ]
     if not planned:
         return
     undone = np.zeros(len(ids), bool)
-    for request in planned:
-        undone |= (ids == request.id) & (samples.values[:, request.variable] == 0)
+    for id, at in planned:
+        undone |= (ids == id) & (samples.values[:, at] == 0)
     unsaid = (ids == 0) & ~samples.hard.any(axis=1)
     for name in set(layout.options.treatments) & set(frame):
         unsaid &= is_blank(frame[name], ())
@@ -164,7 +168,7 @@ def _warn_of_controls(
         if rows.any():
             first = place(frame, int(rows.argmax()))
             message = f"{rows.sum():,} rows {reason}, and count as controls; the first is {first}"
-            warnings.warn(message, MfcdWarning, stacklevel=4)
+            warnings.warn(message, MfcdWarning, stacklevel=5)
 
 
 def check_other_columns(frame: pd.DataFrame, layout: Layout, labelled: bool) -> None:
@@ -178,11 +182,11 @@ def check_other_columns(frame: pd.DataFrame, layout: Layout, labelled: bool) -> 
             raise InputError(f"unknown column {other!r}; the nearest is {near!r}")
     if not labelled and layout.columns["intervention"] in absent:
         raise InputError(
-            f"unknown column {_some(others)}; if it says what was set, call it "
+            f"unknown column {some(others)}; if it says what was set, call it "
             f"{layout.columns['intervention']!r}, and otherwise remove it"
         )
-    warnings.warn(f"left out unknown columns: {_some(others)}", MfcdWarning, stacklevel=4)
+    warnings.warn(f"left out unknown columns: {some(others)}", MfcdWarning, stacklevel=5)
 
 
-def _some(names: list[str]) -> str:
+def some(names: list[str]) -> str:
     return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if names[5:] else "")

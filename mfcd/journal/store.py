@@ -1,47 +1,36 @@
 """One SQLite file that holds settings, an append-only log of records, and a cache.
 
-Records are JSON with plain arrays, under a checksum; nothing is pickled. The log is the truth. The
-cache only saves time, and an entry that is damaged or from another release is passed over.
+The log is the truth. The cache only saves time, and an entry that is damaged or from another
+release is passed over.
 """
 
-import io
 import json
 import os
+import secrets
 import sqlite3
 import threading
-import zlib
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import mfcd
 from mfcd.core.errors import InputError
+from mfcd.journal.encoding import Record, decode, encode
 
-# SQLite's user_version. A file gets the lowest format that can hold it, so that earlier releases
-# open all that they can read rightly. Each format holds all of the one before, unchanged.
-PLAIN_FORMAT = 1
-KINDS_FORMAT = 2  # adds declared kinds, and categories that are held as codes for their labels
-FORMAT = KINDS_FORMAT
+FORMAT = 2  # SQLite's user_version
 _APPLICATION_ID = int.from_bytes(b"mfcd")
 _LOCK_WAIT_SECONDS = 600  # another process may be planning for 1,000 variables
+_BUSY_SECONDS = 0.05  # SQLite waits this long at a time, since it is deaf to Ctrl-C meanwhile
 _COLUMNS = "kind TEXT NOT NULL, body TEXT NOT NULL, arrays BLOB NOT NULL, checksum INTEGER NOT NULL"
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT}",
     f"CREATE TABLE log (position INTEGER PRIMARY KEY, {_COLUMNS})",
     f"CREATE TABLE cache (name TEXT PRIMARY KEY, release TEXT NOT NULL, {_COLUMNS})",
 )
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-
-
-@dataclass(frozen=True, eq=False)
-class Record:
-    kind: str
-    body: dict[str, Any]
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Store:
@@ -49,6 +38,7 @@ class Store:
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
+        self.kind = ""
         self.settings: dict[str, Any] = {}
         self._file = path and path.absolute()  # the working directory may change
         self._memory = None if path else _connect(":memory:")
@@ -59,45 +49,51 @@ class Store:
         if self._memory:
             self._memory.close()
 
-    @classmethod
-    def create(
-        cls,
-        path: str | os.PathLike[str] | None,
-        kind: str,
-        settings: dict[str, Any],
-        records: Iterable[Record] = (),
-        version: int = PLAIN_FORMAT,
-    ) -> "Store":
-        """A new store, in memory if `path` is None. It never replaces a file."""
-        store = cls(None if path is None else Path(path))
-        store.settings = settings
-        if store.path:
-            refuse_existing(store.path)
-            try:
-                store.path.touch(exist_ok=False)
-            except OSError as error:
-                raise InputError(f"cannot create {path}: {error.strerror}") from None
-        try:
-            with store._transaction("IMMEDIATE") as connection:
-                for statement in (*_SCHEMA, f"PRAGMA user_version = {version}"):
-                    connection.execute(statement)
-                for record in (Record(kind, settings), *records):
-                    store.append(record)
-        except BaseException:
-            if store.path:
-                store.path.unlink()
-            raise
-        return store
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a store in memory is its own; one of a file uses the same file."""
+        with self._lock:
+            image = self._memory.serialize() if self._memory else None
+        return vars(self) | {"_memory": image, "_active": None, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _memory=None, _lock=threading.RLock())
+        if state["_memory"]:
+            self._memory = _connect(":memory:")
+            self._memory.deserialize(state["_memory"])
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], kind: str) -> "Store":
-        """An existing store of this kind. Any other file is refused and left as it is."""
-        if not Path(path).is_file():
-            raise InputError(f"there is no {kind} file at {path}")
+    def create(cls, kind: str, settings: dict[str, Any], records: Iterable[Record] = ()) -> "Store":
+        """A new store, in memory."""
+        store = cls(None)
+        with store._transaction("IMMEDIATE") as connection:
+            for statement in _SCHEMA:
+                connection.execute(statement)
+            for record in (Record(kind, settings), *records):
+                store.append(record)
+        store.kind, store.settings = kind, json.loads(json.dumps(settings))  # as when reopened
+        return store
+
+    def move_to(self, path: str | os.PathLike[str]) -> None:
+        """Keep this store in a new file from now on. That appears whole or not at all."""
+        assert self._memory
+        with _new_file(as_path(path)) as draft, closing(_connect(draft.as_uri())) as copy:
+            try:
+                copy.execute("PRAGMA journal_mode = OFF")  # a draft has no earlier state to keep
+                self._memory.backup(copy)
+            except sqlite3.DatabaseError as error:
+                raise OSError(f"cannot write to {path}: {error}; nothing changed") from None
+        self._memory.close()
+        self.path, self._file, self._memory = Path(path), Path(path).absolute(), None
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], kind: str | None = None) -> "Store":
+        """An existing store, of this kind if one is given. Any other file is left as it is."""
+        if not as_path(path).is_file():
+            raise InputError(f"there is no {kind or 'study'} file at {path}")
         store = cls(Path(path))
         with store._transaction("DEFERRED") as connection:
             if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise InputError(f"{path} is not an mfcd {kind} file")
+                raise InputError(f"{path} is not an mfcd {kind or 'study'} file")
             version = connection.execute("PRAGMA user_version").fetchone()[0]
             if not 1 <= version <= FORMAT:
                 raise InputError(
@@ -109,9 +105,9 @@ class Store:
             if connection.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise store._damaged("SQLite's integrity check failed")
             (first,) = store._select("position = 0")
-        if first.kind != kind:
+        if kind not in (None, first.kind):
             raise InputError(f"{path} is an mfcd {first.kind} file, not a {kind} file")
-        store.settings = first.body
+        store.kind, store.settings = first.kind, first.body
         return store
 
     @contextmanager
@@ -134,8 +130,14 @@ class Store:
         with self._transaction("IMMEDIATE") as connection:
             connection.execute(
                 "INSERT INTO log SELECT coalesce(max(position) + 1, 0), ?, ?, ?, ? FROM log",
-                _encode(record),
+                encode(record),
             )
+
+    def raise_format(self) -> None:
+        """Mark the file as of this release's format, along with what is being appended."""
+        with self._transaction("IMMEDIATE") as connection:
+            if connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT:
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def cached(self, name: str) -> Record | None:
         with self._transaction("DEFERRED") as connection:
@@ -143,13 +145,13 @@ class Store:
                 "SELECT kind, body, arrays, checksum FROM cache WHERE name = ? AND release = ?",
                 (name, mfcd.__version__),
             ).fetchone()
-        return row and _decode(*row)
+        return row and decode(*row)
 
     def cache(self, name: str, record: Record) -> None:
         with self._transaction("IMMEDIATE") as connection:
             connection.execute(
                 "REPLACE INTO cache VALUES (?, ?, ?, ?, ?, ?)",
-                (name, mfcd.__version__, *_encode(record)),
+                (name, mfcd.__version__, *encode(record, zipped=True)),
             )
 
     def has_cached(self, name: str, body: dict[str, Any]) -> bool:
@@ -170,7 +172,7 @@ class Store:
         records = []
         with self._transaction("DEFERRED") as connection:
             for position, *row in connection.execute(query, parameters):
-                record = _decode(*row)
+                record = decode(*row)
                 if record is None:
                     raise self._damaged(f"record {position} does not match its checksum")
                 records.append(record)
@@ -184,10 +186,11 @@ class Store:
                 yield self._active
                 return
             try:
-                with self._connection() as connection, connection:  # commits, or rolls back
+                with self._connection() as connection, connection:  # rolls back on an error
                     self._active = connection
                     connection.execute(f"BEGIN {mode}")
                     yield connection
+                    connection.execute("COMMIT")
             except sqlite3.DatabaseError as error:
                 # An error with no code of SQLite's comes from text that is no longer UTF-8.
                 if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF in _DAMAGE:
@@ -209,33 +212,61 @@ class Store:
         return InputError(f"{self.path} is damaged or not an mfcd file ({cause}); it is unchanged")
 
 
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise InputError(f"path must be the name of a file, not {path!r:.80}")
+    return Path(path)
+
+
 def refuse_existing(path: str | os.PathLike[str]) -> None:
-    if os.path.lexists(path):
+    if os.path.lexists(as_path(path)):
         raise InputError(f"{path} already exists, and is never overwritten; choose another name")
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[Path]:
+    """A hidden file to write, which then takes the name `path` unless another file has it."""
+    refuse_existing(path)
+    draft = path.absolute().with_name(f".mfcd-{secrets.token_hex(6)}.draft")
+    try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise InputError(f"cannot create {path}: {error.strerror}") from None
+    try:
+        yield draft
+        refuse_existing(path)
+        # SQLite would roll the new file back by the journal of a deleted one of the same name.
+        Path(f"{path}-journal").unlink(missing_ok=True)
+        try:
+            os.link(draft, path)  # unlike renaming, this cannot replace a file made meanwhile
+        except OSError:  # some file systems have no links
+            refuse_existing(path)
+            draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class _PatientConnection(sqlite3.Connection):
+    """Waits for another process's lock in short spells, between which signals are handled."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            try:
+                return super().execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise
 
 
 def _connect(address: str) -> sqlite3.Connection:
     # The default rollback journal, unlike WAL, leaves a single file that can be copied.
     return sqlite3.connect(
-        address, _LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        address,
+        timeout=_BUSY_SECONDS,
+        factory=_PatientConnection,
+        isolation_level=None,
+        check_same_thread=False,
+        uri=True,
     )
-
-
-def _encode(record: Record) -> tuple[str, str, bytes, int]:
-    archive = io.BytesIO()
-    if record.arrays:
-        assert not any(array.dtype.hasobject for array in record.arrays.values())  # no pickle
-        np.savez(archive, **record.arrays)  # type: ignore[arg-type]
-    row = record.kind, json.dumps(record.body), archive.getvalue()
-    return *row, _checksum(*row)
-
-
-def _decode(kind: str, body: str, archive: bytes, checksum: int) -> Record | None:
-    if not isinstance(archive, bytes) or _checksum(kind, body, archive) != checksum:
-        return None
-    arrays = dict(np.load(io.BytesIO(archive), allow_pickle=False)) if archive else {}
-    return Record(kind, json.loads(body), arrays)
-
-
-def _checksum(kind: str, body: str, archive: bytes) -> int:
-    return zlib.crc32(archive, zlib.crc32(f"{kind}{body}".encode()))
