@@ -12,20 +12,22 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from mfcd.cbo import discrete, ledger
+from mfcd.cbo import discrete
 from mfcd.cbo.choosing import choose_sets, with_each_of
 from mfcd.cbo.diagram import Diagram
 from mfcd.cbo.discovery import Discovery
 from mfcd.cbo.effects import Effects
-from mfcd.cbo.forms import Forms
+from mfcd.cbo.terms import OptimizerTerms
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Lever, Names, Problem
 from mfcd.cbo.sets import TooManySets
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.posterior import Posterior
 from mfcd.study import Study
-from mfcd.study.store import Record
-from mfcd.tables import Table
+from mfcd.journal import Ledger, Record, journal_of
+from mfcd.journal.records import data_record, readings_of, real_samples
+from mfcd.study.study import space_of
+from mfcd.tables import Samples, Table
 
 _FEWEST_ROWS = 10  # below which observations give no prior
 
@@ -60,14 +62,24 @@ def from_graph(
         key: sorted([str(other), str(node)] for node in links for other in links[node])
         for key, links in (("edges", given.parents), ("confounded", given.spouses))
     }
-    rows, records = _first_records(variables, problem, table)
-    diagram = _diagram(variables, stored)
-    observations = pd.DataFrame(rows, columns=variables)
-    if table is not None:
-        _check_observations(diagram, problem, observations)
+    first = _first_rows(variables, problem, table)
+    observations = pd.DataFrame(first.values[~first.hard.any(axis=1)], columns=variables)
+    _check_observations(_diagram(variables, stored), problem, observations)
+    sets, inert = explored(stored, problem, observations, kind, max_size)
+    return Beliefs(variables, sets, [data_record(first)], inert, stored)
+
+
+def explored(
+    graph: Mapping[str, list],
+    problem: Problem,
+    observations: pd.DataFrame,
+    kind: str | None,
+    max_size: int | None,
+) -> tuple[dict[Names, float], list[str]]:
+    """The sets to explore in a stored graph, and the levers that do not affect the target."""
+    diagram = _diagram(list(observations), graph)
     sets = choose_sets({diagram: 1.0}, problem, observations, kind, max_size)
-    inert = sorted(problem.levers.keys() - diagram.ancestors([problem.target], diagram.parents))
-    return Beliefs(variables, sets, records, inert, stored)
+    return sets, sorted(problem.levers.keys() - diagram.ancestors([problem.target], diagram.parents))
 
 
 def from_posterior(
@@ -101,14 +113,14 @@ def from_posterior(
             sets[names] = max(sets.get(names, 0.0), probability)
     unseen = discrete.with_unseen_values(posterior.data, problem)
     sets = with_each_of(unseen, sets, max_size)
-    if table is None:
-        records = [ledger.observations_record(observations.to_numpy())]
-    else:
-        records = _first_records(variables, problem, table)[1]
+    first = real_samples(observations.to_numpy())
+    if table is not None:
+        first = _first_rows(variables, problem, table)
     readings = discovery.readings() if with_results else {}
-    records += [ledger.earlier_record(names, rows) for names, rows in readings.items()]
+    earlier = [readings_of(variables, [*n, problem.target], rows) for n, rows in readings.items()]
+    records = [data_record(Samples.join([first, *earlier]))]
     modelled = [names for names in sets | readings if names]
-    records += [ledger.prior_record(n, prior) for n in modelled if (prior := discovery.prior(n))]
+    records += [_prior_record(n, prior) for n in modelled if (prior := discovery.prior(n))]
     sample_std = {names: discovery.sample_std(names) for names in modelled if with_results}
     inert = [name for name in discovery.inert() if name not in unseen]
     return Beliefs(variables, sets, records, inert, sample_std=sample_std)
@@ -116,7 +128,7 @@ def from_posterior(
 
 def study_levers(study: Study, target: str) -> dict[str, Lever]:
     """What the study can set to a value, at the real system's prices."""
-    space, layout, domains = study._space, study._layout, study.posterior.data.domains
+    space, layout, domains = space_of(study), journal_of(study).terms.layout, study.posterior.data.domains
     levers = {
         layout.variables[at]: Lever(
             float(space.low[row]),
@@ -135,16 +147,16 @@ def study_levers(study: Study, target: str) -> dict[str, Lever]:
 
 
 def priors(
-    settings: Mapping[str, Any], problem: Problem, log: ledger.Ledger
+    ledger: Ledger, first_settings: Mapping[str, Any], problem: Problem, observations: pd.DataFrame
 ) -> Callable[[Names], Prior | None]:
     """Each set's prior: a posterior's as stored, and a graph's estimated when first wanted."""
+    settings = ledger.settings
     if not settings["causal_prior"]:
         return lambda names: None
     if settings["graph"] is None:
-        return log.priors.get
-    variables, seed, rows = settings["variables"], settings["seed"], log.observations
-    diagram = _diagram(variables, settings["graph"])
-    usable = _usable(diagram, problem, pd.DataFrame(rows, columns=variables))
+        return _stored_priors(ledger, Problem.from_stored(first_settings["problem"])).get
+    diagram, seed = _diagram(settings["variables"], settings["graph"]), settings["seed"]
+    usable = _usable(diagram, problem, observations)
     if len(usable) < _FEWEST_ROWS:
         return lambda names: None
     effects = Effects(diagram.project(set(usable.columns)), problem.target, usable, seed)
@@ -164,15 +176,21 @@ def _diagram(variables: list[str], stored: Mapping[str, list]) -> Diagram:
     return Diagram.from_graph(graph, stored["confounded"])
 
 
-def _first_records(
-    variables: list[str], problem: Problem, table: Table | None
-) -> tuple[np.ndarray, list[Record]]:
+def _prior_record(names: Names, prior: Prior) -> Record:
+    arrays = {"anchors": prior.anchors, "moments": prior.moments, "box": prior.box}
+    return Record("prior", {"names": names}, arrays)
+
+
+def _stored_priors(ledger: Ledger, first: Problem) -> dict[Names, Prior]:
+    """One of format 1 has no box: it spans the `first` ranges."""
+    found = {tuple(record.body["names"]): record.arrays for record in ledger.notes["prior"]}
+    return {names: Prior(**{"box": first.box(names)} | arrays) for names, arrays in found.items()}
+
+
+def _first_rows(variables: list[str], problem: Problem, table: Table | None) -> Samples:
     if table is None:
-        return np.empty((0, len(variables))), []
-    rows, earlier = Forms(variables, problem).first_table(table)
-    readings = ledger.group_readings(earlier)
-    records = [ledger.earlier_record(names, each) for names, each in readings.items()]
-    return rows, [ledger.observations_record(rows), *records]
+        return real_samples(np.empty((0, len(variables))))
+    return OptimizerTerms(variables, problem, None).first_table(table)
 
 
 def _usable(diagram: Diagram, problem: Problem, observations: pd.DataFrame) -> pd.DataFrame:

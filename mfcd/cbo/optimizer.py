@@ -2,39 +2,39 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import asdict, astuple, replace
+from dataclasses import replace
+from functools import partial
 from itertools import compress
-from numbers import Real
 from os import PathLike
 from typing import Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
-from mfcd.cbo import beliefs, discrete, observing, running
+from mfcd.cbo import beliefs, discrete, evidence, running, settings
+from mfcd.cbo.advisor import Advisor
 from mfcd.cbo.constraints import check_constraints, constrain
-from mfcd.cbo.forms import Forms
-from mfcd.cbo.ledger import Ledger, Trial, best_record, group_readings, observations_record
-from mfcd.cbo.problem import Constraint, Cost, Problem, amount, make_levers, whole
-from mfcd.cbo.result import Result, history
-from mfcd.cbo.search import Search
+from mfcd.cbo.problem import Constraint, Cost, Problem, amount, make_levers
+from mfcd.cbo.result import Result
+from mfcd.cbo.terms import OptimizerTerms
 from mfcd.core.errors import InputError, position
+from mfcd.journal import Client, Journal, Ledger, Store, plan_limits
+from mfcd.journal.records import amend_record
+from mfcd.journal.store import refuse_existing
+from mfcd.journal.views import plan_table
 from mfcd.posterior import Posterior
 from mfcd.study import Study
-from mfcd.study.store import KINDS_FORMAT, PLAIN_FORMAT, Store, refuse_existing
 from mfcd.tables import Table
 
-_KIND = "CBO"
+KIND = "CBO"
 
 
 class MissingExtra(InputError, ImportError):
     """Never raised, as optimisation needs no extra. It is kept for callers that catch it."""
 
 
-class Optimizer:
+class Optimizer(Client[OptimizerTerms]):
     """Suggests interventions that improve the mean of `target`, and keeps their results.
 
     Args:
@@ -57,6 +57,7 @@ class Optimizer:
         noise_std: the noise of one reading of the target. By default it is learned. With 0, no
             setting is run twice.
         max_observations: ask for more observations, while they pay, up to this many in all.
+        budget: the most that may be spent in all.
         causal_prior: False gives every set a flat prior.
     """
 
@@ -80,12 +81,15 @@ class Optimizer:
         noise_std: float | None = None,
         max_observations: int = 0,
         causal_prior: bool = True,
+        budget: float | None = None,
     ) -> None:
         if path is not None:
             refuse_existing(path)
-        target, seed = str(target), whole("seed", seed, 0)
+        given = dict(seed=seed, budget=budget, noise_std=noise_std, causal_prior=causal_prior)
+        options = settings.checked(given | {"max_observations": max_observations})
+        target, seed = str(target), options["seed"]
         if isinstance(graph, Study) and domains is None and not (doses or costs or cost_per_unit):
-            position("variable", target, graph._layout.variables)
+            position("variable", target, graph.posterior.variables)
             levers = beliefs.study_levers(graph, target)
             problem = Problem(target, bool(maximize), levers, costs_add=False)
         elif isinstance(graph, Posterior | Study):
@@ -101,16 +105,8 @@ class Optimizer:
             logged = list(compress(data.variables, data.log))
             problem = replace(problem, logged=logged, labels=discrete.labels(data, domains))
         problem = constrain(problem, constraints)
-        if path is not None and any(callable(lever.cost) for lever in levers.values()):
-            raise InputError("a cost function cannot be kept in a file; use cost_per_unit")
-        if path is not None and any(map(callable, problem.constraints)):
-            raise InputError("a function cannot be kept in a file; write the constraint as text")
-        options = {
-            "seed": seed,
-            "noise_std": None if noise_std is None else amount("noise_std", noise_std),
-            "max_observations": whole("max_observations", max_observations, 0),
-            "causal_prior": bool(causal_prior),
-        }
+        if path is not None:
+            settings.refuse_functions(problem)
 
         if not isinstance(graph, Posterior | Study):
             known = beliefs.from_graph(graph, confounded, problem, observations, kind, max_size)
@@ -122,51 +118,86 @@ class Optimizer:
                 posterior, problem, observations, kind, max_size, seed, posterior is not graph
             )
         check_constraints(problem, known.sets)
-        settings = options | {
-            "problem": _stored(problem),
+        stored = options | {
+            "problem": settings.stored(problem),
             "variables": known.variables,
             "graph": known.graph,
+            "choice": [kind, None if max_size is None else int(max_size)],
             "sets": list(known.sets.items()),
             "inert": known.inert,
             "sample_std": list(known.sample_std.items()),
         }
-        self._set_up(Store.create(path, _KIND, settings, known.records, _format(problem)), problem)
+        store = Store.create(KIND, stored, known.records)
+        if path is not None:
+            store.move_to(path)
+        self._set_up(store, {0: problem} if settings.has_functions(problem) else {})
 
-    def _set_up(self, store: Store, problem: Problem) -> None:
-        self._store, self._settings, self._problem = store, store.settings, problem
-        self._ledger = Ledger(store)
-        self._forms = Forms(store.settings["variables"], problem)
-        self._fitted: tuple[int, Search, float] | None = None
+    def _set_up(self, store: Store, unstored: dict[int, Problem]) -> None:
+        self._unstored = unstored  # the problems that have functions, after so many amendments
+        self._journal = Journal(store, partial(_terms, unstored))
+        self._advisor = Advisor(self._journal)
 
-    def ask(self, budget: float | None = None, n: int | None = None) -> pd.DataFrame:
+    def __repr__(self) -> str:
+        ledger, target = self._journal.sync(), self._journal.terms.problem.target
+        return f"<Optimizer of {target}: {ledger.spent:g} spent, {len(ledger.pending)} pending>"
+
+    def ask(
+        self,
+        budget: float | None = None,
+        n: int | None = None,
+        *,
+        output: str | PathLike[str] | None = None,
+    ) -> pd.DataFrame:
         """Plan at most `n` experiments, which together cost at most `budget`; with neither, one.
 
         Each row has an `id`, the values to set, and a blank for the target. Several rows with one
         id and no intervention ask for observations. Later plans keep away from pending experiments.
+        `output` names a file for the plan.
         """
-        return self._forms.plan(self._ask(*limits(budget, n), may_observe=True))
+        limits = plan_limits(None if budget is None else amount("budget", budget), n)
+        requests = self._advisor.ask(*limits, may_observe=True, output=self._form_path(output))
+        return plan_table(requests, self._journal.terms)
 
-    def tell(self, results: Table, *, correct: bool = False) -> None:
-        """Record a table of results, all of it or nothing.
+    def amend(self, **options: Any) -> pd.DataFrame:
+        """Change options, and keep the results, the spending and the pending experiments.
 
-        A row with an `id` answers that experiment, as it was really run; its `status` may say
-        `failed` or `cancelled`, and with a blank target it stays pending. Other rows are extra
-        results or observations. Rows told before are skipped; `correct=True` replaces a result.
+        They are `budget`, `constraints`, `noise_std`, `max_observations`, `causal_prior` and `seed`;
+        and `domains`, `doses`, `costs` and `cost_per_unit`, for the variables that they name.
+        Returns a row per option changed.
         """
-        self._change(lambda: self._forms.results(results, self._ledger, correct))
+        for name in options:
+            position("option of amend:", name, settings.AMENDABLE)
+        with self._journal.writing() as ledger:
+            known, old = len(self.amendments), self._journal.terms.problem
+            problem = settings.amended(old, options)
+            if self.path:
+                settings.refuse_functions(problem)
+            new = ledger.settings | settings.checked(options) | {"problem": settings.stored(problem)}
+            if new["graph"] is None and (new["max_observations"] or {*problem.levers} - {*old.levers}):
+                raise InputError("more variables or observations need a DiGraph, not a learned graph")
+            if new["graph"] is not None and problem.levers != old.levers:
+                new |= self._explored_under(problem)
+            check_constraints(problem, [tuple(names) for names, _ in new["sets"]])
+            before, after = self.options, settings.in_force(new, problem)
+            changes = {name: [before[name], after[name]] for name in after if after[name] != before[name]}
+            if changes:
+                self._unstored.pop(count := len(ledger.amendments) + 1, None)
+                self._unstored |= {count: problem} if settings.has_functions(problem) else {}
+                self._journal.write(amend_record(new, changes, refit=False))
+        return self._amended(known)
 
-    def cancel(self, ids: int | Iterable[int], *, failed: bool = False) -> None:
-        """Withdraw pending experiments. If they `failed`, they are charged and not tried again."""
-
-        def withdrawn() -> tuple[np.ndarray, list[Trial]]:
-            pending = {trial.id: trial for trial in self._ledger.having("pending")}
-            chosen = list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
-            for id in chosen:
-                if not isinstance(id, Real) or id not in pending:
-                    raise InputError(f"there is no pending experiment {id!r}")
-            return np.empty(0), [pending[id].withdrawn(failed) for id in chosen]
-
-        self._change(withdrawn)
+    def _explored_under(self, problem: Problem) -> dict[str, Any]:
+        """Other ranges may make other sets worth exploring in a known graph."""
+        ledger, terms = self._journal.sync(), self._journal.terms
+        for name in problem.levers:
+            position("variable", name, terms.variables)
+        # Format 1 did not keep `kind` and `max_size`.
+        if "choice" not in ledger.settings and problem.levers.keys() == terms.problem.levers.keys():
+            return {}
+        rows = pd.DataFrame(evidence.observations(ledger, terms), columns=terms.variables)
+        choice = ledger.settings.get("choice", (None, None))
+        sets, inert = beliefs.explored(ledger.settings["graph"], problem, rows, *choice)
+        return {"sets": list(sets.items()), "inert": inert}
 
     def run(
         self,
@@ -177,130 +208,48 @@ class Optimizer:
     ) -> Result:
         """Ask, call `experiment` and tell, until the total spent, earlier runs included, would pass
         `budget`. Pending experiments go first. `observe(n)` returns n new observations."""
-        return running.run(self, experiment, amount("budget", budget), observe)
+        budget = amount("budget", budget)
+        try:
+            running.run(self._advisor, experiment, budget, observe)
+            return self.result
+        except BaseException as stop:  # Ctrl-C above all
+            stop.optimizer = self  # type: ignore[attr-defined]
+            stop.add_note("The results so far are in this exception's `optimizer` attribute.")
+            raise
 
     @property
     def result(self) -> Result:
         """The best intervention so far, and the history."""
-        self._ledger.sync()
-        best = self._search().best()
-        setting, mean, std = ({}, math.nan, math.nan) if best is None else astuple(best)
-        problem, spent = self._problem, self._ledger.spent
-        past = history(self._ledger, problem)
-        return Result(problem.target, problem.shown(setting), mean, std, spent, past)
+        return self._advisor.result()
 
     @property
-    def pending(self) -> pd.DataFrame:
-        """The experiments that await results, as `ask` gave them."""
-        self._ledger.sync()
-        return self._forms.plan(self._ledger.having("pending"))
+    def options(self) -> dict[str, Any]:
+        """The options in force, as keywords of `amend`."""
+        return settings.in_force(self._journal.sync().settings, self._journal.terms.problem)
 
     @property
     def sets(self) -> dict[frozenset[str], float]:
         """The exploration sets, each with the probability that it is worth exploring."""
-        return {frozenset(names): probability for names, probability in self._settings["sets"]}
-
-    def _ask(
-        self, budget: float, count: float, may_observe: bool, controls: bool = True
-    ) -> list[Trial]:
-        with self._store.writing():
-            self._ledger.sync()
-            search, first = self._search(), self._ledger.next_id
-            pending, failed = self._ledger.having("pending"), self._ledger.having("failed")
-            trials: list[Trial] = []
-            if may_observe and not any(trial.observations for trial in pending + failed):
-                trials += self._observation(first)
-            while len(trials) < count:
-                avoid = [each.intervention for each in pending + trials if not each.observations]
-                avoid += [] if controls else [{}]
-                found = search.suggest(budget - sum(trial.cost for trial in trials), avoid)
-                if found is None:
-                    break
-                cost = self._problem.cost(found.intervention)
-                trial = Trial(first + len(trials), found.intervention, cost)
-                trials.append(replace(trial, predicted=found.mean, predicted_std=found.std))
-            self._ledger.write(trials)
-        return trials
-
-    def _observation(self, id: int) -> list[Trial]:
-        """The ε rule. The draw follows from the log alone, so reopening changes nothing."""
-        assert self._fitted is not None
-        if np.random.default_rng([self._settings["seed"], id]).random() >= self._fitted[2]:
-            return []
-        room = self._settings["max_observations"] - len(self._ledger.observations)
-        return [Trial(id, {}, 0.0, observations=min(observing.ROWS, room))]
-
-    def _change(self, read: Callable[[], tuple[np.ndarray, list[Trial]]]) -> None:
-        """Commit the observations and trials that `read` finds, and only then refit."""
-        with self._store.writing():
-            self._ledger.sync()
-            observations, trials = read()
-            if len(observations):
-                self._store.append(observations_record(observations))
-            self._ledger.write(trials)
-        self._ledger.sync()
-        done = [trial for trial in trials if trial.state != "cancelled"]
-        if done and (best := self._search().best()):
-            self._store.append(best_record(done[-1].id, best.intervention, best.mean))
-
-    def _search(self) -> Search:
-        """The search, up to date with the ledger. New observations refit every prior."""
-        rows, settings, problem = self._ledger.observations, self._settings, self._problem
-        if self._fitted is None or self._fitted[0] != len(rows):
-            prior = beliefs.priors(settings, problem, self._ledger)
-            table = pd.DataFrame(rows, columns=settings["variables"])
-            sets, sample_std = (
-                {tuple(names): value for names, value in settings[key]}
-                for key in ("sets", "sample_std")
-            )
-            search = Search(
-                problem, sets, prior, table, settings["noise_std"], sample_std, settings["seed"]
-            )
-            names = tuple(problem.levers)
-            unit = problem.to_unit(names, table[list(names)].to_numpy())
-            epsilon = observing.observing_probability(unit, settings["max_observations"])
-            self._fitted = len(rows), search, epsilon
-        # Among earlier results on variables with no effect, the best is only the luckiest.
-        inert, own = set(settings["inert"]), group_readings(self._ledger.having("done"))
-        barred = {names for names in self._ledger.earlier if names not in own and inert >= {*names}}
-        failed = [t.intervention for t in self._ledger.having("failed") if not t.observations]
-        self._fitted[1].update(self._ledger.readings(), barred, failed)
-        return self._fitted[1]
+        return {frozenset(names): weight for names, weight in self._advisor.sets.items()}
 
 
 def load(path: str | PathLike[str]) -> Optimizer:
     """Open an optimisation's file. It suggests just what it would have, had it stayed open."""
-    store = Store.open(path, _KIND)
+    return from_store(Store.open(path, KIND))
+
+
+def from_store(store: Store) -> Optimizer:
     optimizer = Optimizer.__new__(Optimizer)
-    optimizer._set_up(store, Problem.from_stored(store.settings["problem"]))
-    optimizer._ledger.sync()
+    optimizer._set_up(store, {})
     return optimizer
 
 
-def limits(budget: float | None, n: int | None) -> tuple[float, float]:
-    """The most that a plan may cost, and the most experiments that it may have."""
-    if budget is None:
-        return math.inf, 1 if n is None else whole("n", n, 1)
-    return amount("budget", budget), math.inf if n is None else whole("n", n, 1)
+def advisor_of(optimizer: Optimizer) -> Advisor:
+    """For mfcd's own command line."""
+    return optimizer._advisor
 
 
-def _stored(problem: Problem) -> dict[str, Any]:
-    """Only an optimisation in memory has functions, and its settings are never read back."""
-    levers = {
-        name: replace(lever, cost=math.nan) if callable(lever.cost) else lever
-        for name, lever in problem.levers.items()
-    }
-    texts = [each for each in problem.constraints if isinstance(each, str)]
-    stored = asdict(replace(problem, levers=levers, constraints=texts))
-    if not texts:
-        del stored["constraints"]
-    if _format(problem) == PLAIN_FORMAT:
-        del stored["labels"]
-        for fields in stored["levers"].values():
-            del fields["is_count"], fields["is_categorical"]
-    return stored
-
-
-def _format(problem: Problem) -> int:
-    has_kinds = any(lever.is_count or lever.is_categorical for lever in problem.levers.values())
-    return KINDS_FORMAT if problem.labels or has_kinds else PLAIN_FORMAT
+def _terms(unstored: Mapping[int, Problem], ledger: Ledger) -> OptimizerTerms:
+    stored = ledger.settings
+    problem = unstored.get(len(ledger.amendments)) or Problem.from_stored(stored["problem"])
+    return OptimizerTerms(stored["variables"], problem, stored.get("budget"))

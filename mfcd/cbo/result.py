@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from mfcd.cbo.ledger import Ledger
+from mfcd.cbo.evidence import Trial
 from mfcd.cbo.problem import Problem, Setting, Shown
 
 if TYPE_CHECKING:
@@ -49,14 +50,13 @@ class Result:
         return ax
 
 
-def history(ledger: Ledger, problem: Problem) -> pd.DataFrame:
+def history(finished: Iterable[Trial], bests: Mapping[int, tuple[Setting, float]], problem: Problem) -> pd.DataFrame:
     rows, spent = [], 0.0
     best: tuple[Setting, float] = {}, np.nan
-    for trial in ledger.having("done", "failed"):
+    for trial in finished:
         spent += trial.cost
-        best = ledger.best.get(trial.id, best)
-        state = "observed" if trial.observations and trial.state == "done" else trial.state
-        measured = np.mean(trial.readings) if trial.readings else np.nan
+        best = bests.get(trial.id, best)
+        measured = np.mean(trial.readings) if len(trial.readings) else np.nan
         setting, leader = problem.shown(trial.intervention), problem.shown(best[0])
-        rows.append((trial.id, setting, state, measured, trial.cost, spent, leader, best[1]))
+        rows.append((trial.id, setting, trial.state, measured, trial.cost, spent, leader, best[1]))
     return pd.DataFrame(rows, columns=[*_COLUMNS, "best_intervention", "best_value"])

@@ -1,90 +1,85 @@
 """Drive an optimizer with the user's experiment, and lose nothing when that goes wrong."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mfcd.cbo.ledger import Trial
+from mfcd.cbo.advisor import Advisor
 from mfcd.cbo.patience import NotFinite, is_exhausted
 from mfcd.cbo.problem import Problem, Shown
+from mfcd.cbo.terms import OptimizerTerms
 from mfcd.core.errors import InputError, MfcdWarning, position
-
-if TYPE_CHECKING:
-    from mfcd.cbo.optimizer import Optimizer
-    from mfcd.cbo.result import Result
-    from mfcd.tables import Table
+from mfcd.journal import Request
+from mfcd.journal.records import readings_of
+from mfcd.tables import Samples, Table
 
 Experiment = Callable[[Shown], float | str]
 
 
 def run(
-    optimizer: Optimizer,
+    advisor: Advisor,
     experiment: Experiment,
     budget: float,
     observe: Callable[[int], Table] | None,
-) -> Result:
+) -> None:
     for name, function in (("experiment", experiment), ("observe", observe or experiment)):
         if not callable(function):
             raise InputError(f"{name} must be a function, not {type(function).__name__}")
-    ledger = optimizer._ledger
+
+    def has_results() -> bool:
+        return any(trial.state != "failed" for trial in advisor.trials())
+
     errors: list[Exception] = []  # of the latest failures in a row
-    ledger.sync()
-    try:
-        while not (gave_up := is_exhausted(errors, has_results=bool(ledger.having("done")))):
-            left = budget - ledger.spent
-            trials = [
-                trial
-                for trial in ledger.having("pending")
-                if trial.cost <= left + 1e-9 and (observe or not trial.observations)
-            ] or optimizer._ask(left, 1, may_observe=observe is not None)
-            if not trials:
-                break
-            error = _attempt(optimizer, trials[0], experiment, observe)
-            errors = [] if error is None else [*errors, error]
-        if errors and not ledger.having("done"):
-            raise errors[-1]  # there is nothing to lose, and it is most likely a bug
-        if gave_up:
-            warnings.warn(f"stopped after {len(errors)} failures in a row", MfcdWarning, 3)
-        return optimizer.result
-    except BaseException as stop:  # Ctrl-C above all
-        stop.optimizer = optimizer  # type: ignore[attr-defined]
-        stop.add_note("The results so far are in this exception's `optimizer` attribute.")
-        raise
+    while not (gave_up := is_exhausted(errors, has_results())):
+        ledger = advisor.journal.sync()
+        left = budget - ledger.spent
+        requests = [
+            each
+            for each in ledger.pending
+            if each.cost <= left + 1e-9 and (observe or not each.observations)
+        ] or advisor.ask(left, 1, may_observe=observe is not None)
+        if not requests:
+            break
+        error = _attempt(advisor, requests[0], experiment, observe)
+        errors = [] if error is None else [*errors, error]
+    if errors and not has_results():
+        raise errors[-1]  # there is nothing to lose, and it is most likely a bug
+    if gave_up:
+        warnings.warn(f"stopped after {len(errors)} failures in a row", MfcdWarning, 3)
 
 
 def _attempt(
-    optimizer: Optimizer,
-    trial: Trial,
+    advisor: Advisor,
+    request: Request,
     experiment: Experiment,
     observe: Callable[[int], Table] | None,
 ) -> Exception | None:
-    """Run one trial and record how it went. Returns the error, if it failed."""
-    rows, error, problem = np.empty(0), None, optimizer._problem
-    setting = problem.shown(trial.intervention)
+    """Run one experiment and record how it went. Returns the error, if it failed."""
+    terms = advisor.journal.terms
+    setting = terms.setting(request.variables, request.values)
+    shown = terms.problem.shown(setting)
     try:
-        if trial.observations and observe:
-            rows = optimizer._forms.first_table(observe(trial.observations))[0]
-            if not len(rows):
-                raise InputError("observe returned no observations")
-            trial = replace(trial, state="done")
+        if request.observations and observe:
+            samples = _observations(observe(request.observations), terms)
         else:
-            readings = _readings(experiment(dict(setting)), problem)
-            if problem.target in problem.logged and min(readings) <= 0:
-                raise InputError("the target is modelled by its logarithm, so it must be above 0")
-            trial = replace(trial, state="done", readings=readings)
-    except Exception as caught:
-        trial, error = trial.withdrawn(failed=True), caught
-    optimizer._change(lambda: (rows, [trial]))
-    if error is not None:
-        what = "observing" if trial.observations else f"the experiment at {setting}"
+            rows = [[*setting.values(), y] for y in _readings(experiment(dict(shown)), terms.problem)]
+            samples = readings_of(terms.variables, [*setting, terms.problem.target], np.array(rows))
+    except Exception as error:
+        advisor.journal.cancel(request.id, failed=True)
+        what = "observing" if request.observations else f"the experiment at {shown}"
         warnings.warn(f"{what} failed: {error!r}", MfcdWarning, stacklevel=4)
-    return error
+        return error
+    advisor.journal.answer(request.id, samples)
+    return None
+
+
+def _observations(table: Table, terms: OptimizerTerms) -> Samples:
+    rows = terms.first_table(table)
+    if rows.hard.any(axis=1).all():
+        raise InputError("observe returned no observations")
+    return rows.take(~rows.hard.any(axis=1))
 
 
 def _readings(outcome: object, problem: Problem) -> list[float]:
@@ -99,4 +94,6 @@ def _readings(outcome: object, problem: Problem) -> list[float]:
     if not readings or not all(map(math.isfinite, readings)):
         error = NotFinite if readings and outcome is not None else InputError
         raise error(f"the experiment must return a finite number, not {outcome!r:.80}")
+    if problem.target in problem.logged and min(readings) <= 0:
+        raise InputError("the target is modelled by its logarithm, so it must be above 0")
     return readings

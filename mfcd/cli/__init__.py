@@ -27,6 +27,7 @@ COMMANDS = [
     "tell",
     "status",
     "cancel",
+    "amend",
     "report",
     "export",
     "optimize",

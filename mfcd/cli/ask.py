@@ -3,12 +3,12 @@ from typing import Annotated
 import typer
 
 from mfcd.cli import parameters as given
-from mfcd.cli.experiments import check_form_path, show_budget, show_plan, to_form
+from mfcd.cli.experiments import open_file, print_form, show_budget, show_plan
 from mfcd.cli.output import count, err, hint, number, working
 
 
 def ask(
-    path: given.StudyFile,
+    path: given.AnyFile,
     budget: given.PlanBudget = None,
     n: given.PlanLength = None,
     output: given.PlanForm = None,
@@ -18,28 +18,25 @@ def ask(
     ] = "auto",
 ) -> None:
     """Plan the next experiments, and reserve their cost."""
-    import mfcd
-    from mfcd.tables import as_csv, write_table
+    from mfcd.journal import journal_of
+    from mfcd.study.study import Study, space_of
 
-    study = mfcd.load(path)
-    if output:
-        check_form_path(output, study)
-    with working("Fitting"):
-        _ = study.posterior
-    with working("Planning"), study._store.writing():  # no form, no reservation
-        plan = study.ask(budget, n, backend=backend)
-        if output:
-            write_table(to_form(plan, study), output)
+    study = open_file(path)
+    with working("Planning"):
+        options = {"backend": backend} if isinstance(study, Study) else {}
+        plan = study.ask(budget, n, output=output, **options)
 
     if as_format == given.Format.csv:
-        print(as_csv(to_form(plan, study)), end="")
+        print_form(plan, study)
     elif len(plan):
-        cost = number(plan[study._layout.columns["cost"]].sum())
-        show_plan(plan, study, f"{count(len(plan), 'experiment')} to run, at a cost of {cost}")
+        columns = journal_of(study).terms.columns
+        cost, length = number(plan[columns["cost"]].sum()), plan[columns["id"]].nunique()
+        show_plan(plan, study, f"{count(length, 'experiment')} to run, at a cost of {cost}")
         show_budget(study)
     if not len(plan):
-        prices = study._space.cost
-        cheapest = f"; the cheapest costs {number(prices.min())}" if prices.size else ""
+        cheapest = ""
+        if isinstance(study, Study) and (prices := space_of(study).cost).size:
+            cheapest = f"; the cheapest costs {number(prices.min())}"
         err.print(f"No experiment worth running fits the budget{cheapest}.")
         if study.budget is not None and as_format == given.Format.table:
             show_budget(study)

@@ -3,13 +3,13 @@ from typing import Annotated
 import typer
 
 from mfcd.cli import parameters as given
-from mfcd.cli.experiments import show_budget, show_outcomes
+from mfcd.cli.experiments import open_file, show_budget, show_outcomes
 from mfcd.cli.output import count, out
 from mfcd.core.errors import InputError
 
 
 def cancel(
-    path: given.StudyFile,
+    path: given.AnyFile,
     ids: Annotated[
         list[int] | None, typer.Argument(metavar="[ID]...", help="Ids of pending experiments.")
     ] = None,
@@ -19,10 +19,10 @@ def cancel(
     ] = False,
 ) -> None:
     """Withdraw pending experiments, and free their cost."""
-    import mfcd
+    from mfcd.journal import journal_of
 
-    study = mfcd.load(path)
-    pending = [request.id for request in study._synced().pending]
+    study = open_file(path)
+    pending = [request.id for request in journal_of(study).sync().pending]
     if bool(ids) == everything:
         listed = ", ".join(map(str, pending)) or "none"
         raise InputError(f"give either the ids to cancel or --all (pending: {listed})")

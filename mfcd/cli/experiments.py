@@ -1,82 +1,95 @@
-"""What the commands on a study share: showing experiments and money, and writing forms."""
+"""What the commands on a study or an optimisation share: opening it, and showing its experiments."""
 
 from __future__ import annotations
 
-import warnings
+import json
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from mfcd.cli.output import count, number, out, show
-from mfcd.core.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mfcd.cbo import Optimizer
+    from mfcd.journal import Client
     from mfcd.study import Study
 
 _STYLES = {"done": "green", "extra": "green", "failed": "red", "cancelled": "dim"}
+_FORMATS = {"information": ".3f", "±": ".2g"}
+_HEADINGS = {"intervention": "set", "predicted_std": "±"}
 
 
-def show_plan(plan: pd.DataFrame, study: Study, title: str) -> None:
-    roles = ["id", "intervention", "value", "fidelity", "cost", "information", "settles"]
-    table = plan[[study._layout.columns[role] for role in roles]].set_axis(roles, axis=1)
-    show(table.rename(columns={"intervention": "set"}), title, {"information": ".3f"})
+def open_file(path: Path) -> Study | Optimizer:
+    from mfcd.journal import Store
+    from mfcd.study import study
+
+    store = Store.open(path)
+    if store.kind == study.KIND:
+        return study.from_store(store)
+    from mfcd.cbo import optimizer
+
+    return optimizer.from_store(store)
+
+
+def show_plan(plan: pd.DataFrame, client: Client, title: str) -> None:
+    """`plan` is of experiments that are pending."""
+    from mfcd.journal import journal_of
+
+    terms = journal_of(client).terms
+    table = client.experiments.set_index("id", drop=False).loc[plan[terms.columns["id"]].unique()]
+    _show(table, ["id", *terms.planned, *terms.noted], title)
 
 
 def show_outcomes(experiments: pd.DataFrame, title: str) -> None:
-    table = experiments[["id", "state", "intervention", "value", "fidelity", "cost", "rows"]]
-    table = table.assign(state=[Text(state, _STYLES[state]) for state in table["state"]])
+    states = [Text(state, _STYLES[state]) for state in experiments["state"]]
     notes = [_departure(row) for _, row in experiments.iterrows()]
-    if any(notes):
-        table = table.assign(planned=notes)
-    show(table.rename(columns={"intervention": "set"}), title)
+    roles = ["id", "state", "intervention", "value", "fidelity", "cost", "rows"]
+    roles = [role for role in roles if role in experiments] + ["planned"] * any(notes)
+    _show(experiments.assign(state=states, planned=notes), roles, title)
 
 
-def show_budget(study: Study) -> None:
-    pending = len(study._synced().pending)
-    parts = [f"Spent {number(study.spent)}"]
+def show_amendments(changes: pd.DataFrame, title: str) -> None:
+    table = changes[["spent", "option"]].assign(
+        before=changes["before"].map(_brief), after=changes["after"].map(_brief)
+    )
+    show(table, title)
+
+
+def show_budget(client: Client) -> None:
+    from mfcd.journal import journal_of
+
+    journal = journal_of(client)
+    pending = len(journal.sync().pending)
+    parts = [f"Spent {number(client.spent)}"]
     if pending:
         parts.append(
-            f"reserved {number(study.reserved)} for {count(pending, 'pending experiment')}"
+            f"reserved {number(client.reserved)} for {count(pending, 'pending experiment')}"
         )
-    if study.budget is not None:
-        left = study.budget - study.spent - study.reserved
+    if client.budget is not None:
+        left = journal.left
         state = f"{number(left)} left of" if left >= 0 else f"{number(-left)} over the budget of"
-        parts.append(f"{state} {number(study.budget)}")
+        parts.append(f"{state} {number(client.budget)}")
     out.print(f"\n{'; '.join(parts)}.")
 
 
-def to_form(plan: pd.DataFrame, study: Study) -> pd.DataFrame:
-    from mfcd.study.views import form
+def print_form(plan: pd.DataFrame, client: Client) -> None:
+    from mfcd.journal import journal_of
+    from mfcd.journal.views import form
+    from mfcd.tables import as_csv
 
-    return form(plan, study._layout, study._options.samples)
+    print(as_csv(form(plan, journal_of(client).terms)), end="")
 
 
-def check_form_path(path: Path, study: Study) -> None:
-    """A form may replace an earlier one, but only if the study has everything entered in that."""
-    from mfcd.study.changes import find_changes
-    from mfcd.study.results import load_results, read_results
-    from mfcd.tables.writing import check_suffix
-
-    check_suffix(path)
-    if not path.is_file() or not path.stat().st_size:
-        return
-    ledger = study._synced()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            frame = load_results(path, study._layout)
-            results = read_results(frame, study._layout, ledger, None)
-            untold = find_changes(results, ledger, study._laboratory, correct=False).entries
-        replaceable = study._layout.columns["settles"] in frame and not untold
-    except InputError:
-        replaceable = False
-    if not replaceable:
-        raise InputError(
-            f"{path} exists, and holds results that were not told or is not a plan of this study; "
-            "tell it first, or choose another name"
-        )
+def _show(experiments: pd.DataFrame, roles: list[str], title: str) -> None:
+    """Settings that `value` does not show stand beside their variables."""
+    in_words = (experiments["setting"] != "") & (experiments["value"].isna() | ("value" not in roles))
+    described = experiments["intervention"].mask(in_words, experiments["setting"])
+    table = experiments.assign(intervention=described)[roles]
+    show(table.rename(columns=_HEADINGS), title, _FORMATS)
 
 
 def _departure(row: pd.Series) -> str:
@@ -84,7 +97,15 @@ def _departure(row: pd.Series) -> str:
     if row["state"] != "done":
         return ""
     ran, planned = (
-        f"{row[f'{which}intervention']} = {number(row[f'{which}value'])}, {row[f'{which}fidelity']}"
+        ", ".join(filter(None, [row[f"{which}setting"], row.get(f"{which}fidelity")]))
         for which in ("", "planned_")
     )
     return "" if ran == planned else planned
+
+
+def _brief(option: object) -> str:
+    if isinstance(option, float):
+        return number(option)
+    if isinstance(option, list) and all(isinstance(each, dict) for each in option):
+        option = [{key: x for key, x in each.items() if x is not None} for each in option]
+    return "none" if option is None else textwrap.shorten(json.dumps(option, ensure_ascii=False), 200)

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
+from mfcd.cli import study_flags as flags
 from mfcd.cli.fit import describe_data
 from mfcd.cli.fit_flags import with_fit_flags
 from mfcd.cli.output import count, hint, number, out, working
@@ -13,18 +14,28 @@ def init(
     path: Annotated[Path, typer.Argument(metavar="STUDY", help="The study file to create.")],
     data: Annotated[Path, typer.Option(metavar="FILE", help="The measurements so far.")],
     options: dict[str, Any],
+    budget: flags.Budget = None,
+    samples: flags.Samples = None,
+    bounds: flags.Bounds = None,
+    fixed: flags.Fixed = None,
+    strategy: flags.Strategy = None,
 ) -> None:
     """Start a study file from a table of measurements."""
     import mfcd
+    from mfcd.study.study import space_of
     from mfcd.study.uncertainty import open_pairs
 
+    options = flags.with_study_flags(
+        options, bounds, fixed, budget=budget, samples=samples, strategy=strategy
+    )
     with working("Fitting"):
         study = mfcd.Study(data, path=path, **options)
-    posterior, fidelities = study.posterior, study._layout.fidelities
+    posterior = study.posterior
+    fidelities = posterior.data.fidelities
     costs = ", ".join(f"{each.name} (cost {number(each.cost)})" for each in fidelities)
     out.print(f"Created {path}", style="bold")
     out.print(f"  data        {describe_data(posterior)}")
-    out.print(f"  can be set  {count(len(study._space.variables), 'variable')}")
+    out.print(f"  can be set  {count(len(space_of(study).variables), 'variable')}")
     out.print(f"  fidelities  {costs}")
     out.print(
         f"  graph       {count(posterior._summary().number_of_edges(), 'likely edge')}, "

@@ -13,6 +13,7 @@ class Format(StrEnum):
 
 
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
+AnyFile = Annotated[Path, Argument(metavar="STUDY", help="The file of a study or an optimisation.")]
 AsFormat = Annotated[Format, Option("--format", help="How to print the result.")]
 PlanBudget = Annotated[
     float | None, Option(metavar="COST", help="The most that this plan may cost.")

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mfcd.cli import parameters as given
-from mfcd.cli.experiments import check_form_path, show_budget, show_outcomes, show_plan, to_form
+from mfcd.cli.experiments import open_file, show_amendments, show_budget, show_outcomes, show_plan
 from mfcd.cli.fit import describe_data
+from mfcd.cli.optimize import show_best
 from mfcd.cli.output import count, hint, number, out, show, working
 from mfcd.core.errors import MfcdWarning
 
@@ -17,7 +18,7 @@ _SHOWN = 10  # rows of a long list
 
 
 def status(
-    path: given.StudyFile,
+    path: given.AnyFile,
     everything: Annotated[
         bool, typer.Option("--all", help="List every experiment and every uncertain pair.")
     ] = False,
@@ -27,17 +28,19 @@ def status(
     ] = None,
 ) -> None:
     """Show what is spent, pending and still uncertain."""
-    import mfcd
-    from mfcd.tables import write_table
+    from mfcd.journal import journal_of
+    from mfcd.study import Study
 
-    study = mfcd.load(path)
-    pending = study._pending_plan()
+    study = open_file(path)
     if output:
-        check_form_path(output, study)
-        write_table(to_form(pending, study), output)
-    with working("Fitting"), warnings.catch_warnings(action="ignore", category=MfcdWarning):
-        posterior = study.posterior
-    out.print(f"{path}: {describe_data(posterior)}", style="bold")
+        journal = journal_of(study)
+        journal.check_form_path(output)
+        journal.write_form(journal.sync().pending, output)
+    if isinstance(study, Study):
+        with working("Fitting"), warnings.catch_warnings(action="ignore", category=MfcdWarning):
+            out.print(f"{path}: {describe_data(study.posterior)}", style="bold")
+    else:
+        show_best(study)
     show_budget(study)
 
     closed = study.experiments.query("state != 'pending'")
@@ -46,11 +49,14 @@ def status(
         title = "Experiments: " + ", ".join(f"{n} {state}" for state, n in states.items())
         cut = not everything and len(closed) > _SHOWN
         show_outcomes(closed.tail(_SHOWN) if cut else closed, title + cut * f" (the last {_SHOWN})")
-    if len(pending):
+    if len(pending := study.pending):
         show_plan(pending, study, "Pending")
-    _show_uncertainty(study, everything)
-    for message in posterior.diagnostics.warnings:  # also when the posterior came from the cache
-        warnings.warn(message, MfcdWarning, stacklevel=1)
+    if len(changes := study.amendments):
+        show_amendments(changes if everything else changes.tail(_SHOWN), "Amendments")
+    if isinstance(study, Study):
+        _show_uncertainty(study, everything)
+        for message in study.posterior.diagnostics.warnings:  # also when it came from the cache
+            warnings.warn(message, MfcdWarning, stacklevel=1)
     if output:
         hint(f"\nEnter the results in {output}, then:", "tell", path, output)
 

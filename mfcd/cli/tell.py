@@ -4,12 +4,12 @@ from typing import Annotated
 import typer
 
 from mfcd.cli import parameters as given
-from mfcd.cli.experiments import show_budget, show_outcomes
+from mfcd.cli.experiments import open_file, show_budget, show_outcomes
 from mfcd.cli.output import count, hint, out
 
 
 def tell(
-    path: given.StudyFile,
+    path: given.AnyFile,
     results: Annotated[
         Path, typer.Argument(metavar="RESULTS", help="A filled-in plan, or any table of new data.")
     ],
@@ -18,9 +18,7 @@ def tell(
     ] = False,
 ) -> None:
     """Record results: all of them, or on any error none."""
-    import mfcd
-
-    study = mfcd.load(path)
+    study = open_file(path)
     changed = study.tell(results, correct=correct)
     if not len(changed):
         out.print("Nothing new: the study is unchanged.")

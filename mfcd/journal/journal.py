@@ -18,7 +18,7 @@ from mfcd.journal.results import load_results, read_results
 from mfcd.journal.store import Store
 from mfcd.journal.terms import Results, Terms
 from mfcd.journal.views import form, plan_table
-from mfcd.tables import Table, write_table
+from mfcd.tables import Samples, Table, write_table
 from mfcd.tables.categories import Labels
 from mfcd.tables.writing import check_suffix
 
@@ -115,10 +115,18 @@ class Journal(Generic[ClientTerms]):
             warnings.warn(remark, MfcdWarning, stacklevel=3)
         return changes.entries
 
+    def answer(self, id: int, samples: Samples) -> None:
+        """Record rows that are already checked, of a pending experiment that ran as planned."""
+        with self.writing() as ledger:
+            self.write(tell_record([replace(_pending(ledger, id), state="done", samples=samples)]))
+
     def cancel(self, ids: int | Iterable[int], failed: bool) -> list[Entry]:
         with self.writing() as ledger:
             listed = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
-            closed = [withdrawn(entry, failed) for entry in dict.fromkeys(map(ledger.find, listed))]
+            closed = [
+                replace(each, state="failed") if failed else replace(each, state="cancelled", cost=0.0)
+                for each in dict.fromkeys(_pending(ledger, id) for id in listed)
+            ]
             if closed:
                 self.write(tell_record(closed))
         return closed
@@ -150,10 +158,10 @@ class Journal(Generic[ClientTerms]):
         return find_changes(results, self._ledger, self._rows, self.terms, correct)
 
 
-def withdrawn(entry: Entry, failed: bool) -> Entry:
-    if entry.state != "pending":
-        raise InputError(f"experiment {entry.id} is {entry.state}, not pending")
-    return replace(entry, state="failed") if failed else replace(entry, state="cancelled", cost=0.0)
+def _pending(ledger: Ledger, id: object) -> Entry:
+    if (entry := ledger.find(id)).state != "pending":
+        raise InputError(f"there is no pending experiment {entry.id}: it is {entry.state}, not pending")
+    return entry
 
 
 def _new_categories(before: Labels, after: Labels) -> Iterable[str]:

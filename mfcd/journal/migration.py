@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from mfcd.journal.encoding import Record
-from mfcd.journal.records import Entry, Request, ask_record, data_record, tell_record
+from mfcd.journal.records import Entry, Request, ask_record, data_record, readings_of, real_samples, tell_record
 from mfcd.tables import Samples
 
 
@@ -37,22 +37,6 @@ def upgraded(
         yield from _trials(body["trials"], settings, was_asked)
     else:
         yield record
-
-
-def real_samples(values: np.ndarray, hard: np.ndarray | None = None) -> Samples:
-    """Rows of the only fidelity, in no batch."""
-    none, rows = np.zeros(values.shape, bool), len(values)
-    hard = none if hard is None else hard
-    return Samples(values, hard, none, np.zeros(rows, np.intp), np.full(rows, ""))
-
-
-def readings_of(variables: Sequence[str], columns: Sequence[str], rows: np.ndarray) -> Samples:
-    """Rows of some `columns`, all of which were set but the last."""
-    at = [variables.index(name) for name in columns]
-    values = np.full((len(rows), len(variables)), np.nan)
-    hard = np.zeros(values.shape, bool)
-    values[:, at], hard[:, at[:-1]] = rows, True
-    return real_samples(values, hard)
 
 
 def _single_target(old: Mapping[str, Any]) -> Request:

@@ -15,16 +15,20 @@ The first record holds the settings. Variables and fidelities are positions in t
 Notes, which the ledger keeps for its client without reading them:
 
     fit     revision, cost, uncertainty: a point of a study's history
-    prior   names; arrays anchors, moments: an optimisation's prior for one set of variables
-    best    id, intervention, value: an optimisation's best once that experiment had finished
+    prior   names; arrays anchors, moments, box: an optimisation's prior for one set of variables
+    best    id, told, intervention, value: an optimisation's best once that experiment had finished,
+            which it did in the record at position `told`
 
 `migration` has the records of format 1.
 """
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
+
+import numpy as np
 
 from mfcd.journal.encoding import Record
 from mfcd.tables import Samples
@@ -58,6 +62,22 @@ class Entry:
     request: Request | None = None
 
 
+def real_samples(values: np.ndarray, hard: np.ndarray | None = None) -> Samples:
+    """Rows of the only fidelity, in no batch."""
+    none, rows = np.zeros(values.shape, bool), len(values)
+    hard = none if hard is None else hard
+    return Samples(values, hard, none, np.zeros(rows, np.intp), np.full(rows, ""))
+
+
+def readings_of(variables: Sequence[str], columns: Sequence[str], rows: np.ndarray) -> Samples:
+    """Rows of some `columns`, all of which were set but the last."""
+    at = [variables.index(name) for name in columns]
+    values = np.full((len(rows), len(variables)), np.nan)
+    hard = np.zeros(values.shape, bool)
+    values[:, at], hard[:, at[:-1]] = rows, True
+    return real_samples(values, hard)
+
+
 def data_record(samples: Samples, adds: bool = False) -> Record:
     return Record("data", _now() | {"adds": adds}, vars(samples))
 
@@ -84,7 +104,8 @@ def tell_record(entries: Sequence[Entry]) -> Record:
 def amend_record(
     settings: Mapping[str, Any], changes: Mapping[str, Sequence[Any]], refit: bool
 ) -> Record:
-    return Record("amend", _now() | {"settings": settings, "changes": changes, "refit": refit})
+    shown = json.loads(json.dumps(changes, default=repr))  # an option may be a function
+    return Record("amend", _now() | {"settings": settings, "changes": shown, "refit": refit})
 
 
 def _now() -> dict[str, Any]:

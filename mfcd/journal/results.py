@@ -73,7 +73,8 @@ def read_results(
     frame = with_one_control(layout.place_values(frame, hard, soft), layout.labels, layout.options)
     if terms.takes_new_labels:
         layout = layout.with_labels_of(frame[ran])
-    values = _with_settings(layout.values(frame, ran), hard, layout.numbers(frame, "value"), ids, requests)
+    values = with_settings(layout.values(frame, ran), hard, layout.numbers(frame, "value"))
+    _fill_in_planned(values, hard, ids, requests)
     values = terms.accept(Rows(frame, present, ids, ran, values, hard, soft, levels, requests))
     check_other_columns(frame, layout, labelled=intervened is not None or bool(ids.all()))
 
@@ -91,18 +92,21 @@ def read_results(
     return Results(frame, samples, ids[keep], states[keep], costs[keep], layout.labels)
 
 
-def _with_settings(
-    values: np.ndarray, hard: np.ndarray, stated: np.ndarray, ids: np.ndarray, requests: list[Request]
-) -> np.ndarray:
-    """What a variable was set to stands in its own column, or under `value`, or in the plan."""
+def with_settings(values: np.ndarray, hard: np.ndarray, stated: np.ndarray) -> np.ndarray:
+    """The values, with the one `stated` under `value` for an only target whose column is blank."""
     single = hard & (hard.sum(axis=1) == 1)[:, None]
-    values = np.where(single & np.isnan(values), stated[:, None], values)
+    return np.where(single & np.isnan(values), stated[:, None], values)
+
+
+def _fill_in_planned(
+    values: np.ndarray, hard: np.ndarray, ids: np.ndarray, requests: list[Request]
+) -> None:
+    """A setting that is blank, or as planned but for rounding, becomes the planned one."""
     for request in requests:
         rows = np.flatnonzero(ids == request.id)
         for at, planned in zip(request.variables, request.values, strict=True):
             differs = np.abs(values[rows, at] - planned) > _ROUNDED * abs(planned)
             values[rows[hard[rows, at] & ~differs], at] = planned
-    return values
 
 
 def _levels_so_far(

@@ -37,7 +37,8 @@ def form(plan: pd.DataFrame, terms: Terms) -> pd.DataFrame:
     """The plan with a row per sample. What belongs to a whole experiment stands in its first."""
     rows = plan.loc[plan.index.repeat(terms.repeats)].reset_index(drop=True)
     once = [terms.columns[role] for role in ("cost", *terms.noted)]
-    rows = rows.round({terms.columns["information"]: 4})
+    if "information" in terms.noted:
+        rows = rows.round({terms.columns["information"]: 4})
     rows.loc[rows.index % terms.repeats > 0, once] = np.nan
     return rows
 

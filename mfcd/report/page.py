@@ -160,13 +160,14 @@ def _pictures(
 
 
 def _next_experiments(study: Study) -> dict[str, Any]:
-    if not study._strategy:  # the user's own, which a study file does not hold
+    strategy = study.options["strategy"]
+    if strategy is None:  # the user's own, which a study file does not hold
         return {"rows": [], "strategy": "", "saturated": False, "exhausted": False}
-    plan = study._preview(PROPOSED)
-    rows = plan[[study._layout.columns[role] for role in _PLAN]].set_axis(_PLAN, axis=1)
+    plan, columns = study.preview(n=PROPOSED), journal_of(study).terms.columns
+    rows = plan[[columns[role] for role in _PLAN]].set_axis(_PLAN, axis=1)
     return {
         "rows": rows.to_dict("records"),
-        "strategy": study._strategy if isinstance(study._strategy, str) else "your own",
+        "strategy": strategy if isinstance(strategy, str) else "your own",
         **plan.attrs,
     }
 

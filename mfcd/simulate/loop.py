@@ -16,6 +16,7 @@ from mfcd.simulate.checks import not_negative, positive, whole
 from mfcd.simulate.oracles import Oracle, ask_oracle, paper_fidelities
 from mfcd.simulate.scoring import score_graph, score_predictions
 from mfcd.study import Study
+from mfcd.study.study import space_of
 
 REACH = 3  # a variable can be set within this many observed standard deviations of its mean
 
@@ -92,7 +93,7 @@ def run(
 
     metrics = {"spent": float(study.spent), "experiments": experiments}
     if truth is not None:
-        predictions = score_predictions(study.posterior, study._space, oracle, seed, HELD_OUT)
+        predictions = score_predictions(study.posterior, space_of(study), oracle, seed, HELD_OUT)
         metrics = {"edges": int(truth.to_numpy().sum())} | metrics | scores | predictions
     metrics["seconds"] = time.perf_counter() - started
     return Result(study, metrics, pd.DataFrame(history))
