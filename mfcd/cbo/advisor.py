@@ -53,7 +53,11 @@ class Advisor:
     ) -> list[Request]:
         """Plan experiments and reserve them."""
         with self.journal.writing() as ledger:
-            terms, finished, budget = self.journal.terms, self.trials(), min(budget, self.journal.left)
+            terms, finished, budget = (
+                self.journal.terms,
+                self.trials(),
+                min(budget, self.journal.left),
+            )
             self._note_bests(finished)
             search, pending = self._search(finished), ledger.pending
             requests = []
@@ -88,7 +92,9 @@ class Advisor:
         new = []
         for told, count in list(ends.items())[-_BACKLOG:]:
             id = finished[count - 1].id
-            is_noted = id in notes and notes[id].get("told", told) == told  # and not corrected since
+            is_noted = (
+                id in notes and notes[id].get("told", told) == told
+            )  # and not corrected since
             if not is_noted and (best := self._search(finished[:count]).best()):
                 found = {"intervention": best.intervention, "value": best.mean}
                 notes[id] = {"id": id, "told": told} | found
@@ -123,7 +129,9 @@ class Advisor:
             held = self._fitted = terms, rows, search
         # Among earlier results on variables with no effect, the best is only the luckiest.
         earlier, own = evidence.earlier(ledger, terms), evidence.readings(finished, {})
-        barred = {names for names in earlier if names not in own and {*names} <= {*settings["inert"]}}
+        barred = {
+            names for names in earlier if names not in own and {*names} <= {*settings["inert"]}
+        }
         failed = [t.intervention for t in finished if t.state == "failed" and not t.is_observing]
         held[2].update(evidence.readings(finished, earlier), barred, failed)
         return held[2]

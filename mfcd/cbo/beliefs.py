@@ -17,15 +17,15 @@ from mfcd.cbo.choosing import choose_sets, with_each_of
 from mfcd.cbo.diagram import Diagram
 from mfcd.cbo.discovery import Discovery
 from mfcd.cbo.effects import Effects
-from mfcd.cbo.terms import OptimizerTerms
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Lever, Names, Problem
 from mfcd.cbo.sets import TooManySets
+from mfcd.cbo.terms import OptimizerTerms
 from mfcd.core.errors import InputError, MfcdWarning, position
-from mfcd.posterior import Posterior
-from mfcd.study import Study
 from mfcd.journal import Ledger, Record, journal_of
 from mfcd.journal.records import data_record, readings_of, real_samples
+from mfcd.posterior import Posterior
+from mfcd.study import Study
 from mfcd.study.study import space_of
 from mfcd.tables import Samples, Table
 
@@ -79,7 +79,9 @@ def explored(
     """The sets to explore in a stored graph, and the levers that do not affect the target."""
     diagram = _diagram(list(observations), graph)
     sets = choose_sets({diagram: 1.0}, problem, observations, kind, max_size)
-    return sets, sorted(problem.levers.keys() - diagram.ancestors([problem.target], diagram.parents))
+    return sets, sorted(
+        problem.levers.keys() - diagram.ancestors([problem.target], diagram.parents)
+    )
 
 
 def from_posterior(
@@ -128,7 +130,11 @@ def from_posterior(
 
 def study_levers(study: Study, target: str) -> dict[str, Lever]:
     """What the study can set to a value, at the real system's prices."""
-    space, layout, domains = space_of(study), journal_of(study).terms.layout, study.posterior.data.domains
+    space, layout, domains = (
+        space_of(study),
+        journal_of(study).terms.layout,
+        study.posterior.data.domains,
+    )
     levers = {
         layout.variables[at]: Lever(
             float(space.low[row]),

@@ -60,7 +60,9 @@ def earlier(ledger: Ledger, terms: OptimizerTerms) -> dict[Names, np.ndarray]:
     return {names: np.array(each) for names, each in rows.items()}
 
 
-def readings(finished: Iterable[Trial], start: Mapping[Names, np.ndarray]) -> dict[Names, np.ndarray]:
+def readings(
+    finished: Iterable[Trial], start: Mapping[Names, np.ndarray]
+) -> dict[Names, np.ndarray]:
     """Per set, rows of its variables' values and then the target."""
     parts: dict[Names, list] = {names: [rows] for names, rows in start.items()}
     for trial in finished:

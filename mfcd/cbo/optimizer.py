@@ -161,9 +161,9 @@ class Optimizer(Client[OptimizerTerms]):
     def amend(self, **options: Any) -> pd.DataFrame:
         """Change options, and keep the results, the spending and the pending experiments.
 
-        They are `budget`, `constraints`, `noise_std`, `max_observations`, `causal_prior` and `seed`;
-        and `domains`, `doses`, `costs` and `cost_per_unit`, for the variables that they name.
-        Returns a row per option changed.
+        They are `budget`, `constraints`, `noise_std`, `max_observations`, `causal_prior` and
+        `seed`; and `domains`, `doses`, `costs` and `cost_per_unit`, for the variables that they
+        name. Returns a row per option changed.
         """
         for name in options:
             position("option of amend:", name, settings.AMENDABLE)
@@ -172,14 +172,22 @@ class Optimizer(Client[OptimizerTerms]):
             problem = settings.amended(old, options)
             if self.path:
                 settings.refuse_functions(problem)
-            new = ledger.settings | settings.checked(options) | {"problem": settings.stored(problem)}
-            if new["graph"] is None and (new["max_observations"] or {*problem.levers} - {*old.levers}):
-                raise InputError("more variables or observations need a DiGraph, not a learned graph")
+            new: dict[str, Any] = (
+                ledger.settings | settings.checked(options) | {"problem": settings.stored(problem)}
+            )
+            if new["graph"] is None and (
+                new["max_observations"] or {*problem.levers} - {*old.levers}
+            ):
+                raise InputError(
+                    "more variables or observations need a DiGraph, not a learned graph"
+                )
             if new["graph"] is not None and problem.levers != old.levers:
                 new |= self._explored_under(problem)
-            check_constraints(problem, [tuple(names) for names, _ in new["sets"]])
+            check_constraints(problem, [tuple(each[0]) for each in new["sets"]])
             before, after = self.options, settings.in_force(new, problem)
-            changes = {name: [before[name], after[name]] for name in after if after[name] != before[name]}
+            changes = {
+                name: [before[name], after[name]] for name in after if after[name] != before[name]
+            }
             if changes:
                 self._unstored.pop(count := len(ledger.amendments) + 1, None)
                 self._unstored |= {count: problem} if settings.has_functions(problem) else {}

@@ -50,7 +50,9 @@ class Result:
         return ax
 
 
-def history(finished: Iterable[Trial], bests: Mapping[int, tuple[Setting, float]], problem: Problem) -> pd.DataFrame:
+def history(
+    finished: Iterable[Trial], bests: Mapping[int, tuple[Setting, float]], problem: Problem
+) -> pd.DataFrame:
     rows, spent = [], 0.0
     best: tuple[Setting, float] = {}, np.nan
     for trial in finished:

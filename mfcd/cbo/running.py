@@ -64,7 +64,9 @@ def _attempt(
         if request.observations and observe:
             samples = _observations(observe(request.observations), terms)
         else:
-            rows = [[*setting.values(), y] for y in _readings(experiment(dict(shown)), terms.problem)]
+            rows = [
+                [*setting.values(), y] for y in _readings(experiment(dict(shown)), terms.problem)
+            ]
             samples = readings_of(terms.variables, [*setting, terms.problem.target], np.array(rows))
     except Exception as error:
         advisor.journal.cancel(request.id, failed=True)
@@ -79,7 +81,7 @@ def _observations(table: Table, terms: OptimizerTerms) -> Samples:
     rows = terms.first_table(table)
     if rows.hard.any(axis=1).all():
         raise InputError("observe returned no observations")
-    return rows.take(~rows.hard.any(axis=1))
+    return rows.take(np.flatnonzero(~rows.hard.any(axis=1)))
 
 
 def _readings(outcome: object, problem: Problem) -> list[float]:

@@ -95,7 +95,10 @@ def _amended_lever(name: str, problem: Problem, given: Mapping[str, Any]) -> Lev
     elif doses is not None and "doses" not in given and "domains" in given:
         ends = make_levers({name: span}, None, None, None)[name]
         doses = [each for each in doses if ends.low <= each <= ends.high]
-    listed, rate = None if doses is None else {name: doses}, given.get("cost_per_unit", old.cost_per_unit)
+    listed, rate = (
+        None if doses is None else {name: doses},
+        given.get("cost_per_unit", old.cost_per_unit),
+    )
     new = make_levers({name: span}, listed, {name: cost}, {name: rate})[name]
     new = replace(new, is_count=old.is_count, is_categorical=old.is_categorical)
     if (new.is_count and not new.choices()) or (new.is_categorical and new.doses is None):

@@ -76,7 +76,7 @@ class OptimizerTerms(Terms):
 
     def unasked(self, samples: Samples, costs: np.ndarray, first_id: int) -> list[Entry]:
         """Each result is an experiment, charged as if it had been planned. Observations are one."""
-        is_result = samples.hard.any(axis=1)
+        is_result = np.asarray(samples.hard.any(axis=1))
         parts = []
         for row in np.flatnonzero(is_result):
             one = samples.take(np.array([row]))
@@ -91,9 +91,11 @@ class OptimizerTerms(Terms):
         check_other_columns(frame, layout, labelled=True)
         hard, soft = layout.targets(frame, None)
         frame, everywhere = layout.place_values(frame, hard, soft), np.ones(len(frame), bool)
-        values = with_settings(layout.values(frame, everywhere), hard, layout.numbers(frame, "value"))
+        values = with_settings(
+            layout.values(frame, everywhere), hard, layout.numbers(frame, "value")
+        )
         self._check_cells(frame, values, hard, soft, everywhere)
-        is_result, is_target = hard.any(axis=1), np.arange(hard.shape[1]) == self.target
+        is_result, is_target = np.asarray(hard.any(axis=1)), np.arange(hard.shape[1]) == self.target
         values = np.where(hard | is_target | ~is_result[:, None], values, np.nan)
         return real_samples(values, hard).take(~is_result | ~np.isnan(values[:, self.target]))
 

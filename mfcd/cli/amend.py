@@ -56,5 +56,7 @@ def _added(now: object, more: object) -> object:
     if isinstance(now, dict) and isinstance(more, dict):
         return now | more
     if isinstance(now, list) and isinstance(more, list):
-        return now + [each for each in more if (list(each) if isinstance(each, tuple) else each) not in now]
+        return now + [
+            each for each in more if (list(each) if isinstance(each, tuple) else each) not in now
+        ]
     return more

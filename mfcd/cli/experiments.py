@@ -1,4 +1,4 @@
-"""What the commands on a study or an optimisation share: opening it, and showing its experiments."""
+"""What commands share: opening a study or an optimisation, and showing its experiments."""
 
 from __future__ import annotations
 
@@ -86,7 +86,9 @@ def print_form(plan: pd.DataFrame, client: Client) -> None:
 
 def _show(experiments: pd.DataFrame, roles: list[str], title: str) -> None:
     """Settings that `value` does not show stand beside their variables."""
-    in_words = (experiments["setting"] != "") & (experiments["value"].isna() | ("value" not in roles))
+    in_words = (experiments["setting"] != "") & (
+        experiments["value"].isna() | ("value" not in roles)
+    )
     described = experiments["intervention"].mask(in_words, experiments["setting"])
     table = experiments.assign(intervention=described)[roles]
     show(table.rename(columns=_HEADINGS), title, _FORMATS)
@@ -108,4 +110,6 @@ def _brief(option: object) -> str:
         return number(option)
     if isinstance(option, list) and all(isinstance(each, dict) for each in option):
         option = [{key: x for key, x in each.items() if x is not None} for each in option]
-    return "none" if option is None else textwrap.shorten(json.dumps(option, ensure_ascii=False), 200)
+    return (
+        "none" if option is None else textwrap.shorten(json.dumps(option, ensure_ascii=False), 200)
+    )

@@ -116,7 +116,10 @@ def _continued(
     if not isinstance(optimizer, Optimizer):
         raise InputError(f"--record needs a file of its own, and {record} is a study")
     journal = journal_of(optimizer)
-    problem, size = journal.terms.problem, journal.sync().settings.get("choice", [None, max_size])[1]
+    problem, size = (
+        journal.terms.problem,
+        journal.sync().settings.get("choice", [None, max_size])[1],
+    )
     if (problem.target, problem.maximize) != (target, maximize) or max_size not in (None, size):
         flags = f"--target {problem.target} --{'maximize' if problem.maximize else 'minimize'}"
         flags += "" if size is None else f" --max-size {size}"

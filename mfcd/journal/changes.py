@@ -105,10 +105,15 @@ def _as_planned(request: Request, like: Samples) -> Samples:
 
 def _same_work(first: Samples, second: Samples, terms: Terms) -> bool:
     runs = [
-        {(targets.tobytes(), level) for targets, level in zip(each.hard | each.soft, each.level, strict=True)}
+        {
+            (targets.tobytes(), level)
+            for targets, level in zip(each.hard | each.soft, each.level, strict=True)
+        }
         for each in (first, second)
     ]
-    return runs[0] == runs[1] and math.isclose(terms.price(first), terms.price(second), rel_tol=1e-6)
+    return runs[0] == runs[1] and math.isclose(
+        terms.price(first), terms.price(second), rel_tol=1e-6
+    )
 
 
 def _is_news(before: Entry, after: Entry, old: np.ndarray, new: np.ndarray, correct: bool) -> bool:

@@ -24,13 +24,17 @@ class StoredRows:
 
     def __init__(self) -> None:
         self._blocks: Mapping[int, Samples] = {}
-        self.ids = np.empty(0, np.intp)  # of each row's block
-        self.prints = np.empty(0, np.uint64)
-        self._offsets = np.empty(0, np.intp)  # within the block
-        self._sums = np.empty(0)  # rows whose sums differ cannot be the same but for rounding
+        self.ids: np.ndarray = np.empty(0, np.intp)  # of each row's block
+        self.prints: np.ndarray = np.empty(0, np.uint64)
+        self._offsets: np.ndarray = np.empty(0, np.intp)  # within the block
+        self._sums: np.ndarray = np.empty(
+            0
+        )  # rows whose sums differ cannot be the same but for rounding
 
     def update(self, blocks: Mapping[int, Samples]) -> None:
-        kept = ~np.isin(self.ids, [id for id, old in self._blocks.items() if blocks.get(id) is not old])
+        kept = ~np.isin(
+            self.ids, [id for id, old in self._blocks.items() if blocks.get(id) is not old]
+        )
         parts = [[each[kept]] for each in (self.ids, self.prints, self._offsets, self._sums)]
         if new := {id: block for id, block in blocks.items() if self._blocks.get(id) is not block}:
             rows, sizes = Samples.join(list(new.values())), list(map(len, new.values()))
@@ -80,7 +84,9 @@ def _slack(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(d,) each: how far rounding may move a small number, and by what share a large one."""
     sizes = np.where(values == 0, np.nan, np.abs(values))
     sizes[0, np.isnan(sizes).all(axis=0)] = 1
-    typical = np.sort(sizes, axis=0)[((~np.isnan(sizes)).sum(axis=0) - 1) // 2, range(sizes.shape[1])]
+    typical = np.sort(sizes, axis=0)[
+        ((~np.isnan(sizes)).sum(axis=0) - 1) // 2, range(sizes.shape[1])
+    ]
     tame = np.ma.masked_invalid(values.clip(-_WILD * typical, _WILD * typical))
     spread = tame.std(axis=0).filled(0)
     spread = np.where(spread > 1e-12 * typical, spread, typical / 10)  # constant so far
@@ -113,7 +119,9 @@ def among(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return equal_before < partners
 
 
-def told_before(rows: np.ndarray, stored: np.ndarray, ids: np.ndarray, discrete: bool) -> np.ndarray:
+def told_before(
+    rows: np.ndarray, stored: np.ndarray, ids: np.ndarray, discrete: bool
+) -> np.ndarray:
     """Which of these fingerprints repeat the `stored` ones, which form blocks by their `ids`.
 
     Measurements with many digits are recognised one by one. Coarse ones, such as small counts,

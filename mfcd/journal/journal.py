@@ -22,7 +22,7 @@ from mfcd.tables import Samples, Table, write_table
 from mfcd.tables.categories import Labels
 from mfcd.tables.writing import check_suffix
 
-ClientTerms = TypeVar("ClientTerms", bound=Terms)
+ClientTerms = TypeVar("ClientTerms", bound=Terms, covariant=True)
 
 
 class Journal(Generic[ClientTerms]):
@@ -124,7 +124,9 @@ class Journal(Generic[ClientTerms]):
         with self.writing() as ledger:
             listed = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
             closed = [
-                replace(each, state="failed") if failed else replace(each, state="cancelled", cost=0.0)
+                replace(each, state="failed")
+                if failed
+                else replace(each, state="cancelled", cost=0.0)
                 for each in dict.fromkeys(_pending(ledger, id) for id in listed)
             ]
             if closed:
@@ -160,7 +162,9 @@ class Journal(Generic[ClientTerms]):
 
 def _pending(ledger: Ledger, id: object) -> Entry:
     if (entry := ledger.find(id)).state != "pending":
-        raise InputError(f"there is no pending experiment {entry.id}: it is {entry.state}, not pending")
+        raise InputError(
+            f"there is no pending experiment {entry.id}: it is {entry.state}, not pending"
+        )
     return entry
 
 

@@ -89,7 +89,9 @@ class Ledger:
         return self.requests("pending")
 
     def requests(self, state: str) -> list[Request]:
-        return [each.request for each in self.entries.values() if each.state == state and each.request]
+        return [
+            each.request for each in self.entries.values() if each.state == state and each.request
+        ]
 
     @property
     def spent(self) -> float:

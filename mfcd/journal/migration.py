@@ -19,7 +19,15 @@ from typing import Any
 import numpy as np
 
 from mfcd.journal.encoding import Record
-from mfcd.journal.records import Entry, Request, ask_record, data_record, readings_of, real_samples, tell_record
+from mfcd.journal.records import (
+    Entry,
+    Request,
+    ask_record,
+    data_record,
+    readings_of,
+    real_samples,
+    tell_record,
+)
 from mfcd.tables import Samples
 
 
@@ -62,7 +70,8 @@ def _trials(
             continue
         rows = np.array([[*values, reading] for reading in trial["readings"]])
         samples = _readings(settings, names, rows) if len(rows) else None
-        state = "extra" if state == "done" and not was_asked(id) else state
+        if state == "done" and not was_asked(id):
+            state = "extra"
         entries.append(Entry(id, state, 0.0 if state == "cancelled" else cost, samples))
     if requests:
         yield ask_record(requests)

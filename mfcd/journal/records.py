@@ -92,7 +92,12 @@ def ask_record(requests: Iterable[Request]) -> Record:
 
 def tell_record(entries: Sequence[Entry]) -> Record:
     outcomes = [
-        {"id": int(each.id), "state": each.state, "cost": each.cost, "rows": len(each.samples or ())}
+        {
+            "id": int(each.id),
+            "state": each.state,
+            "cost": each.cost,
+            "rows": len(each.samples or ()),
+        }
         for each in entries
     ]
     parts = [each.samples for each in entries if each.samples]

@@ -118,7 +118,10 @@ def _levels_so_far(
     if not levelled:
         return []
     recent = Samples.join([rows for id, rows in ledger.recent().items() if id not in replaced])
-    if all(pd.Series(samples.values[:, at]).dropna().isin(recent.values[:, at]).all() for at in levelled):
+    if all(
+        pd.Series(samples.values[:, at]).dropna().isin(recent.values[:, at]).all()
+        for at in levelled
+    ):
         return [recent]
     return [Samples.join([rows for id, rows in ledger.blocks().items() if id not in replaced])]
 

@@ -29,8 +29,9 @@ from mfcd.study.uncertainty import SETTLED, contradicting_warnings, open_pairs
 from mfcd.tables.writing import write_file
 
 if TYPE_CHECKING:
+    from mfcd.journal import journal_of
     from mfcd.posterior.base import Posterior
-    from mfcd.study import Study
+from mfcd.study import Study
 
 PROPOSED = 5
 DOUBTS_LISTED = 10

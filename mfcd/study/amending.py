@@ -30,7 +30,9 @@ def amendment(terms: StudyTerms, ledger: Ledger, changes: Mapping[str, Any]) -> 
     options = StudyOptions.check(before | dict(changes))
     given = _differences(before, options)
     for name in _FIXED:
-        if name in given and (name != "variables" or {*options.variables} != {*old.variables}):
+        if name in given and (
+            name != "variables" or {*(options.variables or old.variables)} != {*old.variables}
+        ):
             raise InputError(
                 f"{name} cannot be amended, since the study holds only what it read of its first "
                 "table; start another from `mfcd export --format data`"
@@ -118,7 +120,8 @@ def _restated(
     asked = [each.request for each in ledger.entries.values() if each.request]
     requests, before = list(map(recoded, asked)), ledger.samples()
     same_rows = np.array_equal(samples.values, before.values, equal_nan=True) and all(
-        np.array_equal(vars(samples)[name], vars(before)[name]) for name in ("hard", "soft", "level")
+        np.array_equal(vars(samples)[name], vars(before)[name])
+        for name in ("hard", "soft", "level")
     )
     if new.labels != old.labels:
         yield labels_record(new.labels)
@@ -129,7 +132,9 @@ def _restated(
     blocks = dict(zip(ledger.blocks(), map(samples.take, rows), strict=True))
     yield data_record(blocks[0])
     yield ask_record(requests)
-    yield tell_record([replace(ledger.entries[id], samples=blocks.get(id)) for id in ledger.finished])
+    yield tell_record(
+        [replace(ledger.entries[id], samples=blocks.get(id)) for id in ledger.finished]
+    )
 
 
 def _code(value: float | str, layout: Layout, at: int) -> float:
@@ -142,5 +147,6 @@ def _code(value: float | str, layout: Layout, at: int) -> float:
     if text(value) not in labels:
         if layout.kinds[at] == "ordinal":
             raise InputError(f"kinds: an experiment sets {name!r} to {value!r}, so list that too")
-        labels.append(text(value))
+        labels = [*labels, text(value)]
+        layout.labels = {**layout.labels, name: labels}
     return float(labels.index(text(value)))

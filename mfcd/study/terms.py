@@ -35,7 +35,10 @@ class StudyTerms(Terms):
         return self.laboratory.price(samples)
 
     def check_table(self, frame: pd.DataFrame) -> None:
-        if "predicted_std" in frame.attrs["others"] and self.layout.label(frame, "id").notna().any():
+        if (
+            "predicted_std" in frame.attrs["others"]
+            and self.layout.label(frame, "id").notna().any()
+        ):
             raise InputError(
                 "this is a plan of an optimisation, whose ids are not the study's; tell it to the "
                 "optimisation's file, or clear its ids to add the rows as extra data"

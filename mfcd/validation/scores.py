@@ -11,6 +11,7 @@ import pandas as pd
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.fitting import prior_knowledge
+from mfcd.journal import journal_of
 from mfcd.options import FitOptions
 from mfcd.posterior import Posterior, infer
 from mfcd.study import Study
@@ -83,7 +84,7 @@ def _read(source: Study | Table, options: dict[str, Any]) -> tuple[Layout, Sampl
     elif options:
         raise InputError(f"a study has its own options, so leave out: {', '.join(options)}")
     else:
-        layout, samples = source._layout, source._synced().samples()
+        layout, samples = journal_of(source).terms.layout, journal_of(source).sync().samples()
     tame = without_wild_rows(samples, layout)
     if wild := len(samples) - len(tame):
         _warn(f"left out the rows that are wildly out of line: {wild} of {len(samples)}")

@@ -6,7 +6,9 @@ import pytest
 
 import mfcd
 from mfcd import InputError, cbo
+from mfcd.cbo.prior import Prior
 from mfcd.cli import main
+from mfcd.journal import journal_of
 
 FIDELITIES = [mfcd.Fidelity("screen", cost=1), mfcd.Fidelity("real", cost=10)]
 BOUNDS = {"A": (-1, 1), "B": (-1, 1), "C": (-4, 4), "D": (-2, 2)}
@@ -83,8 +85,9 @@ def test_the_prior_is_averaged_over_graphs_that_the_data_cannot_tell_apart():
     assert optimizer.sets[frozenset("X")] == pytest.approx(forward, abs=0.1)
     assert optimizer.sets[frozenset()] == pytest.approx(1 - forward, abs=0.1)
     # The effect of do(X = 3) is 3 in one graph and 0 in the other; 64 models stand for them.
-    optimizer._ledger.sync()
-    (effect,), (sigma,) = optimizer._ledger.priors[("X",)](np.array([[3.0]]))
+    notes = journal_of(optimizer).sync().notes["prior"]
+    priors = {tuple(each.body["names"]): Prior(**each.arrays) for each in notes}
+    (effect,), (sigma,) = priors[("X",)](np.array([[3.0]]))
     assert effect == pytest.approx(3 * forward, abs=3 * 1.5 / 8)
     assert np.linalg.norm(sigma) == pytest.approx(1.5, abs=0.3)
 

@@ -41,10 +41,10 @@ def test_a_form_comes_back_from_a_file_and_counts_once(chain, tmp_path):
     extra = pd.DataFrame({"intervention": ["X", None], "X": [1, 0.1], "Z": [0.5, 0.2], "Y": [3, 4]})
     pd.concat([form, extra]).to_csv(tmp_path / "form.csv", sep=";", decimal=",", index=False)
     optimizer.tell(tmp_path / "form.csv")
-    with pytest.warns(MfcdWarning, match="told before: 4"):
+    with pytest.warns(MfcdWarning, match="4 rows that were told before"):
         optimizer.tell(tmp_path / "form.csv")
     assert np.allclose(optimizer.result.history["measured"], [*form.Y, 3])
-    assert len(optimizer._ledger.observations) == 101
+    assert optimizer.experiments["rows"].tolist() == [1, 1, 1, 1]
 
 
 def test_experiments_that_fail_are_withdrawn_wait_or_run_differently(chain):
@@ -76,7 +76,7 @@ def test_a_result_is_replaced_only_on_request(chain):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"id": [1, 9]}, "row 1: there is no experiment 9"),
+        ({"id": [1, 9]}, "row 1: there is no experiment with id 9"),
         ({"id": [1, 1]}, "differ in what was set"),
         ({"Y": [1, "high"]}, "'high' is not a number"),
         ({"Y": np.nan}, "nothing to tell"),

@@ -115,7 +115,7 @@ def test_python_toml_and_flags_say_the_same(run):
     printed = run("init flags.db --data lab.csv", *shlex.split(KNOWN["flags"])).out
     assert "40 rows (20 interventional), 1 cell not measured, 2 batches" in printed
     for study in map(mfcd.load, ["toml.db", "flags.db"]):
-        assert study._options == expected._options
+        assert study.options == expected.options
         assert study.data["intervention"][:4].tolist() == ["", "C (soft)", "A;B", ""]
         p = study.posterior.edge_probabilities()
         assert (p.at["D", "A"], p.at["A", "C"], p.at["C", "B"]) == (1, 0, 0)

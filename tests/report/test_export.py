@@ -53,7 +53,7 @@ def test_no_cell_of_a_workbook_is_a_formula(format, run, study_path, tmp_path):
 def test_the_data_come_back_whole(suffix, run, study_path, tmp_path):
     study, path = mfcd.load(study_path), tmp_path / f"data{suffix}"
     run("export", study_path, "--format", "data", "-o", path)
-    again = mfcd.fit(path, study._layout.fidelities)
+    again = mfcd.fit(path, study.posterior.data.fidelities)
     assert again.variables == study.posterior.variables
     assert len(again.data.values) == 201 and again.data.hard.sum() == 1
     for field in ("values", "hard", "level"):

@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mfcd.study import load, store
+from mfcd.journal import store
+from mfcd.study import load
 
 
 def fork(work, *arguments):
@@ -38,7 +39,7 @@ def wait(child):
 
 
 def summary(path):
-    ledger = load(path)._synced()
+    ledger = load(path)._journal.sync()
     return f"{len(ledger.samples())} rows, {ledger.spent:g} spent, {len(ledger.pending)} pending"
 
 

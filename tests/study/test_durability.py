@@ -15,7 +15,8 @@ import pytest
 
 import mfcd
 from mfcd import InputError
-from mfcd.study import fits, store
+from mfcd.journal import store
+from mfcd.study import fits
 
 UNTOLD, TOLD = "200 rows, 0 spent, 3 pending", "1203 rows, 18 spent, 0 pending"
 
@@ -92,7 +93,7 @@ def test_reopening_and_looking_change_no_suggestion(pairs, tmp_path):
     kept = mfcd.Study(table, pairs.fidelities, seed=3)
     mfcd.Study(table, pairs.fidelities, seed=3, path=path)
     for _ in range(3):
-        preview = mfcd.load(path)._preview(2)
+        preview = mfcd.load(path).preview(n=2)
         plan = kept.ask(n=2)
         pd.testing.assert_frame_equal(mfcd.load(path).ask(n=2), plan, check_exact=True)
         pd.testing.assert_frame_equal(preview, plan, check_exact=True)
@@ -126,9 +127,9 @@ def test_a_foreign_or_damaged_cache_is_replaced(asked, monkeypatch, change):
 @pytest.mark.parametrize("new_rows", [0, 5])
 def test_a_cached_state_of_another_version_costs_one_fit(asked, pairs, monkeypatch, new_rows):
     study, _ = asked
-    cached = study._store.cached("planned")
+    cached = study._journal.store.cached("planned")
     other = {name: np.zeros((2, 2, 2)) for name in cached.arrays} | {"version": np.array(-1)}
-    study._store.cache("planned", replace(cached, arrays=other))
+    study._journal.store.cache("planned", replace(cached, arrays=other))
     study.tell(pairs.sample(new_rows))
     reopened = mfcd.load(study.path, strategy="random")
     cold = mfcd.fit(study.data, pairs.fidelities).edge_probabilities()

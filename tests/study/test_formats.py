@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import mfcd
-from mfcd.study.store import FORMAT
+from mfcd.journal.store import FORMAT
 
 SAMPLES = Path(__file__).with_name("formats")
 
@@ -28,7 +28,7 @@ def test_everything_stored_is_read_back(sample):
         columns = expected[name][0].split(",")  # a later release may add some
         assert getattr(study, name)[columns].to_csv(index=False).splitlines() == expected[name]
     assert (
-        study._options.model_dump(mode="json", include=set(expected["options"]))
+        study._journal.terms.options.model_dump(mode="json", include=set(expected["options"]))
         == (expected["options"])
     )
     # The last point of the history is the fit in hand, which a later release makes anew.

@@ -1,7 +1,5 @@
 """A study of discrete variables speaks the user's labels, and plans only what can be run."""
 
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -218,7 +216,7 @@ def test_results_that_a_kind_cannot_hold_change_nothing(path, name, cell):
     with pytest.raises(mfcd.InputError, match=f"row 0, column '{name}': .*'{cell}'"):
         study.tell(sample(1, seed=1).assign(tissue="bone", **{name: cell}))
     assert path.read_bytes() == before
-    assert "bone" not in study._layout.labels["tissue"]
+    assert "bone" not in study._journal.terms.layout.labels["tissue"]
 
 
 def test_a_prediction_takes_and_gives_labels(original):
@@ -242,11 +240,3 @@ def test_the_report_shows_labels_as_text(path):
     write_report(study, path.with_suffix(".html"))
     page = path.with_suffix(".html").read_text("utf-8")
     assert "&lt;b&gt;gut" in page and "<b>gut" not in page
-
-
-def test_only_a_study_with_declared_kinds_needs_the_newer_format(original, tmp_path):
-    plain = mfcd.Study(sample(40)[["dose", "mass"]], path=tmp_path / "s")
-    for study, version in ((plain, 1), (original, 2)):
-        with closing(sqlite3.connect(study.path)) as connection:
-            assert connection.execute("PRAGMA user_version").fetchone() == (version,)
-        assert ("kinds" in study._store.settings["options"]) == (version == 2)

@@ -12,6 +12,7 @@ from mfcd.core.errors import MfcdWarning
 from mfcd.model.wild_rows import Usual
 from mfcd.options import FitOptions
 from mfcd.simulate import ordinary_system, random_model
+from mfcd.study.study import space_of
 from mfcd.study.uncertainty import is_settled, open_pairs
 from mfcd.tables import read_table
 
@@ -60,12 +61,12 @@ def test_wild_results_are_named_kept_powerless_and_mended(pairs, fidelity):
 @pytest.mark.parametrize("setting", [{}, {"A": 1.5}])
 def test_wild_extra_rows_widen_no_range_and_make_the_study_no_surer(pairs, setting):
     study = mfcd.Study(pairs.sample(200))
-    before, high, rows = probabilities(study), study._space.high, pairs.sample(3, **setting)
+    before, high, rows = probabilities(study), space_of(study).high, pairs.sample(3, **setting)
     rows[pairs.variables] *= 256
     with pytest.warns(MfcdWarning, match="3 rows are wildly out of line"):
         study.tell(rows)
     assert (abs(probabilities(study) - before) < CHANCE).all(axis=None)
-    assert np.array_equal(study._space.high, high)
+    assert np.array_equal(space_of(study).high, high)
 
 
 def test_the_command_names_the_file_s_lines(pairs, tmp_path, capsys):

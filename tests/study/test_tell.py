@@ -108,7 +108,9 @@ def test_other_results_for_an_id_need_to_be_called_a_correction(asked, pairs):
     data = mfcd.load(study.path).data
     assert data.loc[data["id"] == 1, "D"].tolist() == [0.25]
     assert study.spent == 18
-    assert [record.kind for record in study._store.read()].count("tell") == 2  # both are kept
+    assert [record.kind for record in study._journal.store.read()].count(
+        "tell"
+    ) == 2  # both are kept
 
 
 def test_further_samples_of_an_experiment_cost_nothing_more(asked, pairs):
@@ -133,7 +135,7 @@ def test_cancelling_frees_the_cost_and_failing_charges_it(asked, pairs):
     study.cancel(plan["id"][2:], failed=True)
     assert states(study) == ["cancelled", "pending", "failed"]
     assert (study.spent, study.reserved) == (2, 8)
-    for ids, message in ([2, 1], "1 is cancelled"), ([2, 9], "no experiment with id 9"):
+    for ids, message in ([2, 1], "1: it is cancelled"), ([2, 9], "no experiment with id 9"):
         with pytest.raises(InputError, match=message):
             study.cancel(ids)
     study.tell(pairs.fill(plan[:1]))  # it was run after all
@@ -143,7 +145,7 @@ def test_cancelling_frees_the_cost_and_failing_charges_it(asked, pairs):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"id": [1, 2, 44]}, "row 2: this study has no experiment with id 44"),
+        ({"id": [1, 2, 44]}, "row 2: there is no experiment with id 44"),
         ({"id": [1, 2, 2.5]}, "id '2.5'"),
         ({"status": ["", "", "faild"]}, "'faild'; the nearest is 'failed'"),
         ({"status": "failed", "id": [1, 2, None]}, "row 2 is marked as failed, but has no id"),

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import mfcd
-from mfcd.study.store import FORMAT
+from mfcd.journal.store import FORMAT
 
 PATH = Path(__file__).with_name(f"format-{FORMAT}.mfcd")
 random = np.random.default_rng(0)
@@ -74,7 +74,7 @@ study.tell(extra.assign(target=["B (soft)", "A+B", "µ"], day="second", cost=0.5
 
 tables = {name: getattr(study, name) for name in ("data", "experiments", "history")}
 expected = {name: table.to_csv(index=False).splitlines() for name, table in tables.items()}
-expected["options"] = study._options.model_dump(mode="json")
+expected["options"] = study._journal.terms.options.model_dump(mode="json")
 PATH.with_suffix(".json").write_text(json.dumps(expected, indent=1) + "\n")
 
 with closing(sqlite3.connect(PATH, isolation_level=None)) as connection:
