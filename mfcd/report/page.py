@@ -20,6 +20,7 @@ from markupsafe import Markup
 
 from mfcd import __version__
 from mfcd.core.graphs import ordered_nodes
+from mfcd.journal import journal_of
 from mfcd.posterior.confounding import confounded_groups, confounded_pairs
 from mfcd.report import plots
 from mfcd.report.export import annotated_graph, edge_list, refuse_table_name
@@ -29,9 +30,8 @@ from mfcd.study.uncertainty import SETTLED, contradicting_warnings, open_pairs
 from mfcd.tables.writing import write_file
 
 if TYPE_CHECKING:
-    from mfcd.journal import journal_of
     from mfcd.posterior.base import Posterior
-from mfcd.study import Study
+    from mfcd.study import Study
 
 PROPOSED = 5
 DOUBTS_LISTED = 10

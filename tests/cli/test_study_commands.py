@@ -121,7 +121,7 @@ def test_python_toml_and_flags_say_the_same(run):
         assert (p.at["D", "A"], p.at["A", "C"], p.at["C", "B"]) == (1, 0, 0)
 
     run("init both.db --data lab.csv --config known.toml --forbid B,A")
-    assert mfcd.load("both.db")._options.forbidden == [("A", "C"), ("B", "A")]
+    assert mfcd.load("both.db").options["forbidden"] == [["A", "C"], ["B", "A"]]
 
 
 @pytest.mark.parametrize("plan", ["plan.csv", "plan.xlsx"])
