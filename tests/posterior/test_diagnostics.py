@@ -63,8 +63,9 @@ def test_slow_drift_in_unrelated_variables_is_reported(random):
 def test_chains_that_disagree_are_reported():
     edges = np.array([(draw, 0, 1) if draw < 10 else (draw, 1, 0) for draw in range(20)])
     notes = []
-    figures = convergence(Draws(edges, np.zeros((2, 10))), notes)
+    figures = convergence(Draws(edges, np.zeros((2, 10))), ["A", "B"], notes)
     assert figures["chain_agreement"] == 0 and "disagree about 2 edges" in notes[0]
+    assert notes[0].endswith("'A' -> 'B'; 'B' -> 'A'")
 
 
 @pytest.mark.parametrize(

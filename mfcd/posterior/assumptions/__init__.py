@@ -8,8 +8,6 @@ from mfcd.core.dataset import Dataset
 from mfcd.posterior.assumptions.dependence import dependent_variables
 from mfcd.posterior.assumptions.feedback import feedback_loops
 
-MOST_NAMED = 12
-
 
 def broken_assumptions(data: Dataset, residuals: np.ndarray) -> Iterator[str]:
     """`residuals` (n, d) are those of the rows of `data`, and zero where they are unknown."""
@@ -34,6 +32,4 @@ def broken_assumptions(data: Dataset, residuals: np.ndarray) -> Iterator[str]:
 
 def _listed(data: Dataset, variables: list[int]) -> str:
     names = [repr(data.variables[v]) for v in variables]
-    if len(names) > MOST_NAMED:
-        names[MOST_NAMED - 1 :] = [f"{len(names) - MOST_NAMED + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,6 +1,6 @@
 """What a fit should tell its user about the data and about itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from mfcd.posterior.collapsed.redundancy import determined
 MOST_DISAGREEMENT = 0.5
 DECISIVE = 20.0  # nats
 MOST_NAMED = 4
+MOST_PAIRS = 24  # of more, a warning names the worst, and then the variables of all the others
 
 
-def convergence(draws: Draws, notes: list[str]) -> dict[str, float]:
+def convergence(draws: Draws, names: Sequence[str], notes: list[str]) -> dict[str, float]:
     """How well the chains agree on the edges' probabilities."""
     chains, length = draws.scores.shape
     draw, cause, effect = draws.edges.astype(np.int64).T
@@ -27,10 +28,12 @@ def convergence(draws: Draws, notes: list[str]) -> dict[str, float]:
     probability = counts.reshape(-1, chains) / length
     spread = np.ptp(probability, axis=1)
     union = probability.max(axis=1).sum()
-    if (spread > MOST_DISAGREEMENT).any():
+    if rough := distinct[spread > MOST_DISAGREEMENT].tolist():
+        edges = (f"{names[code >> 32]!r} -> {names[code & 0xFFFFFFFF]!r}" for code in rough)
         notes.append(
-            f"the chains disagree about {(spread > MOST_DISAGREEMENT).sum()} edges, whose "
-            "probabilities are therefore rough; raise the method option `effort`"
+            f"the chains disagree about {len(rough)} {'edges' if rough[1:] else 'edge'}, whose "
+            "probabilities are therefore rough; raise the method option `effort`. "
+            f"In question: {'; '.join(edges)}"
         )
     return {
         "draws": chains * length,
@@ -117,5 +120,9 @@ def _listed(names: list[str]) -> str:
 
 
 def _pairs(data: Dataset, pairs: list[tuple[int, int]], word: str = "and") -> str:
-    named = [f"{data.variables[i]!r} {word} {data.variables[j]!r}" for i, j in pairs[:MOST_NAMED]]
-    return "; ".join(named) + f"; {len(pairs) - MOST_NAMED} more" * (len(pairs) > MOST_NAMED)
+    names, rest = data.variables, pairs[MOST_PAIRS:]
+    named = [f"{names[i]!r} {word} {names[j]!r}" for i, j in pairs[:MOST_PAIRS]]
+    if rest:
+        among = ", ".join(repr(names[v]) for v in np.unique(rest))
+        named.append(f"{len(rest)} more among {among}")
+    return "; ".join(named)

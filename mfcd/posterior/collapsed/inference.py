@@ -54,7 +54,8 @@ def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
         model, best = judged = start.model, start.graph
     trusted = start.trust > 0.5
     shown = replace(draws, edges=draws.edges[draws.edges[:, 1] < len(best)])
-    figures = checks.convergence(shown, notes) | checks.misfit(model, judged, trusted, notes)
+    figures = checks.convergence(shown, model.samples.whole.variables, notes)
+    figures |= checks.misfit(model, judged, trusted, notes)
     figures["nonlinear"], edges = float(curved > 0.5), draws.edges
     if rival:
         edges, figures["draws"], legs = causes.mixed(rival, draws)
