@@ -7,6 +7,8 @@ from scipy.special import entr
 from mfcd.posterior import Posterior
 
 SETTLED = 0.95  # a pair is settled once one of its states is this probable
+# The data say little if more than this share of the expected edges lies in pairs that look empty.
+MOST_UNPLACED = 0.25
 # The warnings about things that the graph's probabilities already allow for. Any other is a reason
 # to doubt them.
 _ALLOWED_FOR = (
@@ -22,9 +24,22 @@ def uncertainty(posterior: Posterior) -> float:
 
 
 def is_settled(posterior: Posterior) -> bool:
-    """Whether every pair is settled, and no warning puts that in doubt."""
+    """Whether every pair is settled, and neither a warning nor a lack of data puts that in doubt."""
     sure = (_states(posterior)[2].max(axis=1) >= SETTLED).all()
-    return bool(sure) and not contradicting_warnings(posterior)
+    return bool(sure) and not contradicting_warnings(posterior) and not says_little(posterior)
+
+
+def unplaced_edges(posterior: Posterior) -> float:
+    """The expected number of edges among the pairs that are each settled to have none."""
+    absent = _states(posterior)[2][:, 2]
+    return float((1 - absent[absent >= SETTLED]).sum())
+
+
+def says_little(posterior: Posterior) -> bool:
+    """Whether pairs look empty for lack of data. Among many variables the prior alone gives each
+    pair less than 1 − SETTLED, although it expects many edges."""
+    expected = posterior.edge_probabilities().to_numpy().sum()
+    return bool(unplaced_edges(posterior) > max(1, MOST_UNPLACED * expected))
 
 
 def contradicting_warnings(posterior: Posterior) -> list[str]:
@@ -58,4 +73,5 @@ def open_pairs(posterior: Posterior) -> pd.DataFrame:
 def _states(posterior: Posterior) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     p = posterior.edge_probabilities().to_numpy()
     i, j = np.triu_indices(len(p), 1)
-    return i, j, np.column_stack([p[i, j], p[j, i], (1 - p[i, j] - p[j, i]).clip(0)])
+    absent = (1 - p[i, j] - p[j, i]).clip(0).round(12)  # or 1 − 0.03 − 0.02 falls short of 0.95
+    return i, j, np.column_stack([p[i, j], p[j, i], absent])
