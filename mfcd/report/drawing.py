@@ -18,7 +18,8 @@ from matplotlib.textpath import text_to_path
 from scipy.spatial import KDTree
 
 from mfcd.core.graphs import without_cycle
-from mfcd.report.layout import LANE_GAP, Edge, lay_out
+from mfcd.report.labels import Strength
+from mfcd.report.layout import COLUMN_GAP, LANE_GAP, Edge, lay_out
 from mfcd.report.style import BLUE, INK, MUTED, PALE_BLUE, PURPLE, VERBATIM, line_width
 
 NAME_SIZE = 11.0  # points, like every length here
@@ -26,6 +27,8 @@ LINE_HEIGHT = 13.0
 LABEL_SIZE = 8.5
 HEAD = np.array([[0, 0], [-6.5, 2.6], [-6.5, -2.6]])
 BAR = np.array([[0, -4.2], [-2, -4.2], [-2, 4.2], [0, 4.2]]) - (1, 0)  # ends an edge that lowers
+DIAMOND = np.array([[0, 0], [-4.5, 3.6], [-9, 0], [-4.5, -3.6]])  # ends one with no sign
+ENDS = {"raises": (HEAD, ">"), "lowers": (BAR, "|"), "changes": (DIAMOND, "D")}  # and markers
 BADGE_RADIUS = 5.5
 MARGIN = 8.0
 
@@ -45,7 +48,7 @@ class Arrow:
     effect: int
     stroke: Stroke
     label: str = ""  # one line, or two
-    strength: float | None = None
+    strength: Strength | None = None
 
 
 HIDDEN = Stroke("hidden cause", PURPLE, "dotted")
@@ -55,7 +58,8 @@ class Drawing:
     """A graph that has been laid out. An arrow that closes a cycle runs from right to left.
 
     Each of the `hidden` pairs gets a common cause, numbered after the names. `badges` marks the
-    variables of larger confounded groups with their group's number.
+    variables of larger confounded groups with their group's number. An `upright` drawing runs from
+    top to bottom: it is laid out like any other, and x and y change places when it is drawn.
     """
 
     def __init__(
@@ -64,7 +68,9 @@ class Drawing:
         arrows: Sequence[Arrow],
         hidden: Sequence[Edge] = (),
         badges: Mapping[int, int] | None = None,
+        upright: bool = False,
     ) -> None:
+        self._xy = slice(None, None, -1 if upright else 1)
         self.measured, self.badges = len(names), badges or {}
         causes = enumerate(hidden, len(names))
         arrows = [*arrows, *(Arrow(cause, end, HIDDEN) for cause, ends in causes for end in ends)]
@@ -72,16 +78,20 @@ class Drawing:
         self.names = [textwrap.fill(name, 16, max_lines=4, placeholder="…") for name in names]
         self.arrows = arrows
         self.strokes = list(dict.fromkeys(arrow.stroke for arrow in arrows))
+        used = {arrow.strength.verb for arrow in arrows if arrow.strength}
+        self.verbs = [verb for verb in ENDS if verb in used]
         graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
         for arrow in arrows:
             graph.add_edge(*without_cycle(graph, arrow.cause, arrow.effect))
-        self.boxes = np.array([_box(name) for name in self.names])
+        self.boxes = np.array([_box(name) for name in self.names])[:, self._xy]
         arrivals = np.array([degree for _, degree in graph.in_degree])
         self.boxes[:, 1] = np.maximum(
             self.boxes[:, 1], LANE_GAP * arrivals + 4
         )  # room for the heads
-        self.layout = lay_out(graph, self.boxes)
-        self.size = self.layout.size + 2 * MARGIN
+        tall_labels = any("\n" in arrow.label for arrow in arrows)
+        self._label_height = (2.4 if tall_labels else 1.4) * LABEL_SIZE
+        self.layout = lay_out(graph, self.boxes, (1.4 if tall_labels else 1) * COLUMN_GAP)
+        self.size = self.layout.size[self._xy] + 2 * MARGIN
 
     def draw(self, ax: Axes) -> None:
         """Fill `ax`. The ids of the artists tell the report's script what belongs together."""
@@ -90,9 +100,9 @@ class Drawing:
         ax.set_axis_off()
         curves = [self._curve((arrow.cause, arrow.effect)) for arrow in self.arrows]
         for arrow, curve, spot in zip(self.arrows, curves, self._label_spots(curves), strict=True):
-            _draw_arrow(ax, arrow, curve, spot)
-        for node, centre in self.layout.centres.items():
-            box = self.boxes[node]
+            _draw_arrow(ax, arrow, curve, spot, self._xy)
+        for node, place in self.layout.centres.items():
+            centre, box = place[self._xy], self.boxes[node, self._xy]
             outline = FancyBboxPatch(
                 centre - box / 2, box[0], box[1], "round,pad=0,rounding_size=4"
             )
@@ -114,9 +124,9 @@ class Drawing:
         if self.badges:
             meaning = "linked by hidden causes"
             lines.append(Line2D([], [], color=PURPLE, ls="", marker="o", label=meaning))
-        if any(arrow.strength is not None for arrow in self.arrows):
-            for marker, meaning in (">", "raises"), ("|", "lowers"):
-                lines.append(Line2D([0, 1], [0, 0], color=MUTED, marker=marker, label=meaning))
+        for verb in self.verbs:
+            lines.append(Line2D([0, 1], [0, 0], color=MUTED, marker=ENDS[verb][1], label=verb))
+        if self.verbs:
             lines.append(Line2D([], [], color=MUTED, lw=line_width(1), label="strong"))
         if lines:
             ax.legend(
@@ -143,6 +153,7 @@ class Drawing:
     def _label_spots(self, curves: list[np.ndarray]) -> list[np.ndarray | None]:
         """For each label, the point of its curve that is clearest of everything else."""
         t = np.linspace(0, 1, 15)[:, None, None]
+        aspect = np.array([2, 1])[self._xy]  # a label is about twice as wide as it is high
         traces = [
             (
                 (1 - t) ** 3 * curve[:-1:3]
@@ -150,7 +161,7 @@ class Drawing:
                 + 3 * t**2 * (1 - t) * curve[2::3]
                 + t**3 * curve[3::3]
             )
-            / (2, 1)  # a label is about twice as wide as it is high
+            / aspect
             for curve in curves
         ]
         if not traces:
@@ -163,32 +174,40 @@ class Drawing:
             if not arrow.label:
                 spots.append(None)
                 continue
-            choices = trace[[7, 6, 8, 5, 9, 4, 10], 1::2].reshape(-1, 2)  # between the columns
+            choices = trace[[7, 6, 8, 5, 9, 4, 10], 1:-1].reshape(-1, 2)  # clear of both boxes
             distance, nearest = points.query(choices, k=min(24, points.n))
             from_edges = np.where(owner[nearest] == index, np.inf, distance).min(axis=1)
             from_labels = np.abs(choices[:, None] - taken).max(axis=2).min(axis=1)
-            best = choices[np.argmax(np.minimum(from_edges, 8) + 3 * np.minimum(from_labels, 12))]
+            room = self._label_height
+            clear = np.minimum(from_edges, 2 / 3 * room) + 3 * np.minimum(from_labels, room)
+            best = choices[np.argmax(clear)]
             taken = np.vstack([taken, best])
-            spots.append(best * (2, 1))
+            spots.append(best * aspect)
         return spots
 
 
-def _draw_arrow(ax: Axes, arrow: Arrow, curve: np.ndarray, spot: np.ndarray | None) -> None:
+def _draw_arrow(
+    ax: Axes, arrow: Arrow, curve: np.ndarray, spot: np.ndarray | None, xy: slice
+) -> None:
     stroke, tag = arrow.stroke, f"{arrow.cause}-{arrow.effect}"
-    width = 1.1 if arrow.strength is None else line_width(arrow.strength)
-    shape = BAR if (arrow.strength or 0) < 0 else HEAD
+    width = 1.1 if arrow.strength is None else line_width(arrow.strength.value)
+    shape = ENDS[arrow.strength.verb][0] if arrow.strength else HEAD
     head = curve[-1] + shape * (np.sign(curve[-1, 0] - curve[0, 0]), 0.7 + 0.2 * width)
     curve = curve.copy()
     curve[-3:, 0] = head[1, 0]  # stop the line where the head starts, to keep its tip sharp
+    curve, head = curve[:, xy], head[:, xy]
     line = PathPatch(Path(curve, [Path.MOVETO] + [Path.CURVE4] * (len(curve) - 1)), fill=False)
     line.set(edgecolor=stroke.colour, linestyle=stroke.dashes, linewidth=width, gid=f"line-{tag}")
     ax.add_artist(line)
-    ax.add_artist(Polygon(head, facecolor=stroke.colour, linewidth=0, gid=f"head-{tag}"))
+    end = Polygon(head, facecolor=stroke.colour, linewidth=0, gid=f"head-{tag}")
+    if shape is DIAMOND:  # hollow, or it would pass for a head
+        end.set(facecolor="white", edgecolor=stroke.colour, linewidth=1.2)
+    ax.add_artist(end)
     if spot is None:
         return
     lines = arrow.label.split("\n")
     for number, text in enumerate(lines):
-        at = spot + (0, 1.1 * LABEL_SIZE * (number - (len(lines) - 1) / 2))
+        at = spot[xy] + (0, 1.1 * LABEL_SIZE * (number - (len(lines) - 1) / 2))
         label = _MapText(at, text, LABEL_SIZE, stroke.colour, f"label{number or ''}-{tag}")
         label.set_bbox({"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0})
         ax.add_artist(label)

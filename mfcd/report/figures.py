@@ -1,6 +1,7 @@
 """The report's plots as inline SVG, in which names stay text that the browser can search."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable
 
@@ -10,6 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mfcd.report.drawing import Drawing
+
+_PART = re.compile(r'<g id="([a-z]+)\d*-([\d-]+)">')
+_UNUSED_ID = re.compile(r'<g id="[\w.]+_\d+">')  # such as axes_1, which every plot has
 
 
 def plot_svg(
@@ -30,10 +34,13 @@ def plot_svg(
             bbox_inches="tight" if margins else None,
             metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]),
         )
-    svg = text.getvalue()
+    svg = _UNUSED_ID.sub("<g>", text.getvalue())
     return Markup(svg[svg.index("<svg") :])  # matplotlib has escaped the text in it
 
 
 def graph_svg(drawing: Drawing) -> Markup:
+    """A page may hold two drawings, so the artists' ids become attributes that need not be unique:
+    the kind of `data-part`, and the variables that it is `data-of`."""
     width, height = drawing.size / 72
-    return plot_svg("graph", drawing.draw, width, height, margins=False)
+    svg = plot_svg(f"graph {drawing.size}", drawing.draw, width, height, margins=False)
+    return Markup(_PART.sub(r'<g data-part="\1" data-of="\2">', str(svg)))

@@ -31,10 +31,13 @@ class Layout:
     routes: dict[Edge, np.ndarray]  # (2k, 2): the ends of k level stretches, from cause to effect
 
 
-def lay_out(graph: nx.DiGraph, boxes: np.ndarray) -> Layout:
-    """Place an acyclic graph on nodes 0 to d − 1, whose widths and heights are `boxes` (d, 2)."""
+def lay_out(graph: nx.DiGraph, boxes: np.ndarray, gap: float = COLUMN_GAP) -> Layout:
+    """Place an acyclic graph on nodes 0 to d − 1, whose widths and heights are `boxes` (d, 2).
+    Columns are at least `gap` apart."""
     groups = sorted(nx.weakly_connected_components(graph), key=lambda nodes: -len(nodes))
-    parts = [_lay_out_part(sorted(nodes), sorted(graph.edges(nodes)), boxes) for nodes in groups]
+    parts = [
+        _lay_out_part(sorted(nodes), sorted(graph.edges(nodes)), boxes, gap) for nodes in groups
+    ]
     area = sum(np.prod(part.size + PART_GAP) for part in parts)
     width = max(np.sqrt(2 * area), *(part.size[0] for part in parts))
 
@@ -51,7 +54,7 @@ def lay_out(graph: nx.DiGraph, boxes: np.ndarray) -> Layout:
     return Layout(size, centres, routes)
 
 
-def _lay_out_part(nodes: list[int], edges: list[Edge], boxes: np.ndarray) -> Layout:
+def _lay_out_part(nodes: list[int], edges: list[Edge], boxes: np.ndarray, gap: float) -> Layout:
     boxes, count = boxes[nodes], len(nodes)
     if not edges:
         return Layout(boxes[0], {nodes[0]: boxes[0] / 2}, {})
@@ -69,7 +72,7 @@ def _lay_out_part(nodes: list[int], edges: list[Edge], boxes: np.ndarray) -> Lay
     np.maximum.at(widths, column[:count], boxes[:, 0])
     # A wider gap where edges climb far keeps them apart, and leaves room for their labels.
     climb = np.bincount(column[links[:, 1]], np.abs(np.diff(y[links])[:, 0]))
-    gaps = np.clip(1.6 * np.sqrt(climb), COLUMN_GAP, 3 * COLUMN_GAP)
+    gaps = np.clip(1.6 * np.sqrt(climb), gap, 3 * COLUMN_GAP)
     gaps[0] = 0
     x = (np.cumsum(widths + gaps) - widths / 2)[column]
     half = widths[column] / 2

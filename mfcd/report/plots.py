@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import PercentFormatter
 
 from mfcd.core.errors import InputError, position
 from mfcd.core.graphs import ordered_nodes
 from mfcd.posterior.confounding import confounded_groups, confounded_pairs
 from mfcd.report.drawing import Arrow, Drawing, Stroke
-from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new, signed
+from mfcd.report.labels import percent, strengths
+from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new
 from mfcd.study.uncertainty import SETTLED, contradicting_warnings
 
 if TYPE_CHECKING:
@@ -27,8 +29,8 @@ MAX_LABELLED = 24
 # A confounded group with more pairs than this is marked on its variables, without arrows.
 MAX_HIDDEN_PAIRS = 3
 
-SURE = Stroke(f"settled ({SETTLED} or more)", BLUE)
-UNCHECKED = Stroke(f"{SETTLED} or more, if the model applies", BLUE)
+SURE = Stroke(f"settled ({SETTLED:.0%} or more)", BLUE)
+UNCHECKED = Stroke(f"{SETTLED:.0%} or more, if the model applies", BLUE)
 DOUBTFUL = Stroke("in doubt", ORANGE, "dashed")
 CORRECT = Stroke("correct", BLUE)
 REVERSED = Stroke("reversed", ORANGE, "dashed")
@@ -51,6 +53,7 @@ def plot_graph(
     """`posterior.graph()`, with causes to the left of their effects, or its part on `variables`.
 
     An edge's width shows its strength, and a bar in place of its head that it lowers its effect.
+    A diamond ends an edge to or from unordered categories, which has no sign.
     With `truth` (a DiGraph or an adjacency matrix), edges are coloured by whether they are right.
     """
     drawing = graph_drawing(posterior, _chosen(posterior, variables), truth)
@@ -91,9 +94,11 @@ def plot_probabilities(
     ax.plot([-0.5, d - 0.5], [-0.5, d - 0.5], color=RULE, linewidth=0.8)
     if d <= 12:
         for i, j in np.argwhere(p >= 0.05):
-            colour = "white" if p[i, j] > 0.65 else INK
-            ax.text(j, i, f"{p[i, j]:.2f}", ha="center", va="center", color=colour, size=0.8 * size)
+            colour, label = "white" if p[i, j] > 0.65 else INK, percent(p[i, j])
+            fitting = 0.8 * size * min(d * len(label), 40) / (d * len(label))
+            ax.text(j, i, label, ha="center", va="center", color=colour, size=fitting)
     bar = ax.figure.colorbar(image, ax=ax, shrink=min(0.6, 2.5 / side), aspect=18, pad=0.02)
+    bar.ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     bar.set_label("probability", color=MUTED)
     bar.ax.tick_params(length=0, colors=MUTED, labelsize=9)
     bar.ax.spines[:].set_visible(False)
@@ -114,31 +119,32 @@ def plot_error(errors: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _plot_against_cost(errors["cost"], errors["expected_shd"], "expected SHD", ax)
 
 
-def graph_drawing(posterior: Posterior, names: list[str], truth: Truth | None) -> Drawing:
+def graph_drawing(
+    posterior: Posterior, names: list[str], truth: Truth | None, upright: bool = False
+) -> Drawing:
     """Lay out the part on `names` of the graph, and its hidden causes."""
     graph, sure = posterior.graph(), UNCHECKED if contradicting_warnings(posterior) else SURE
     true = None if truth is None else _as_graph(truth, list(graph))
     index = {name: number for number, name in enumerate(names)}
     edges = graph.subgraph(names).edges(data=True)
     label_all = true is None and len(edges) <= MAX_LABELLED
-    arrows = []
+    arrows, sizes = [], strengths(posterior)
     for cause, effect, own in edges:
-        p, strength = own["probability"], own["strength"]
+        p, strength = own["probability"], sizes[cause, effect]
         if true is None:
             stroke = sure if p >= SETTLED else DOUBTFUL
         elif true.has_edge(cause, effect):
             stroke = CORRECT
         else:
             stroke = REVERSED if true.has_edge(effect, cause) else FALSE
-        # Rounded down, so that no edge in doubt reads as settled.
-        label = [signed(strength)] * label_all + [f"{int(100 * p + 1e-9)}%"] * (p < SETTLED)
+        label = [str(strength)] * label_all + [percent(p)] * (p < SETTLED)
         arrows.append(Arrow(index[cause], index[effect], stroke, "\n".join(label), strength))
     for cause, effect in [] if true is None else true.subgraph(names).edges:
         if cause != effect and not (graph.has_edge(cause, effect) or graph.has_edge(effect, cause)):
             arrows.append(Arrow(index[cause], index[effect], MISSED))
     # A subgraph's order varies between runs, and the layout would vary with it.
     arrows.sort(key=lambda arrow: (STROKES.index(arrow.stroke), arrow.cause, arrow.effect))
-    return Drawing(names, arrows, *_hidden_marks(posterior.confounding(), index))
+    return Drawing(names, arrows, *_hidden_marks(posterior.confounding(), index), upright)
 
 
 def _hidden_marks(

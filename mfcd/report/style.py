@@ -23,11 +23,6 @@ def line_width(strength: float) -> float:
     return THINNEST + (THICKEST - THINNEST) * min(abs(strength), 1)
 
 
-def signed(strength: float) -> str:
-    """Two decimals, or three where it would otherwise read as 0."""
-    return f"{strength:+.{3 if abs(strength) < 0.01 else 2}f}".replace("-", "\N{MINUS SIGN}")
-
-
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     """`ax`, or the axes of a new pyplot figure of this size in inches."""
     if ax is not None:

@@ -1,5 +1,6 @@
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ from mfcd.core.dataset import Dataset
 from mfcd.core.fidelity import DEFAULT_FIDELITIES
 from mfcd.core.kinds import Domain
 from mfcd.posterior.base import Diagnostics, Posterior
+from mfcd.posterior.effects import COLUMNS
+from mfcd.report.page import render
 
 
 class ListedGraphs(Posterior):
     """Equally likely graphs, so that every edge's probability is known exactly."""
 
-    def __init__(self, names, graphs, strengths=None, confounded=()):
+    def __init__(self, names, graphs, strengths=None, confounded=(), warnings=()):
         none, rows = np.zeros((0, len(names)), bool), np.zeros(0, int)
         log = np.zeros(len(names), bool)
         cells, domains = (1.0 * none, none, none), (Domain(),) * len(names)
@@ -26,7 +29,7 @@ class ListedGraphs(Posterior):
             for draw, graph in enumerate(graphs)
             for cause, effect in graph
         ]
-        diagnostics = Diagnostics({"draws": len(graphs)}, ())
+        diagnostics = Diagnostics({"draws": len(graphs)}, tuple(warnings))
         super().__init__(data, None, np.array(edges, int).reshape(-1, 3), diagnostics)
         self._strengths = {edge: 0.5 for graph in graphs for edge in graph} | (strengths or {})
         self._shared = np.zeros((len(names), len(names)))
@@ -37,12 +40,47 @@ class ListedGraphs(Posterior):
     def _confounded(self):
         return self._shared
 
+    def effects(self, *arguments, **options):
+        return pd.DataFrame(columns=COLUMNS)
+
     planning_particles = state = None
 
 
 @pytest.fixture(scope="session")
 def listed_graphs():
     return ListedGraphs
+
+
+@pytest.fixture(scope="session")
+def with_probabilities():
+    """A posterior with these probabilities of edges, in thousandths."""
+
+    def make(names, edges, **options):
+        graphs = [[] for _ in range(1000)]
+        for edge, p in edges.items():
+            count = round(1000 * p)  # the two directions of a pair start from opposite ends
+            for graph in graphs[:count] if edge[0] < edge[1] else graphs[1000 - count :]:
+                graph.append(edge)
+        return ListedGraphs(list(names), graphs, **options)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def page_of():
+    """The report on a posterior, as if a study with no experiments had it."""
+
+    def make(posterior):
+        study = SimpleNamespace(
+            posterior=posterior,
+            experiments=pd.DataFrame(columns=["state", "fidelity", "cost"]),
+            history=pd.DataFrame(),
+            spent=0,
+            budget=None,
+        )
+        return render(study, "listed", {"rows": [], "strategy": "random"})
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 import mfcd
-from mfcd.report import plot_graph, write_report
+from mfcd.core.kinds import Domain
+from mfcd.report import effects, plot_graph, write_report
 from mfcd.report.export import as_text
 
 GROUPS = ["ABCDE", "DEFG", "HI"]
@@ -40,6 +42,35 @@ def test_the_drawing_shows_size_and_sign_and_no_hairball(confounded):
     lines, badges = ({gid for gid in drawn if gid.startswith(kind)} for kind in ("line", "badge-"))
     assert lines == {"line-0-1", "line-1-9", "line-11-7", "line-11-8"}
     assert badges == {f"badge-{v}" for v in range(7)}
+
+
+def test_an_edge_to_or_from_unordered_categories_has_no_sign(listed_graphs):
+    strengths = {("A", "B"): 0.6, ("B", "C"): -0.4, ("C", "D"): -0.2}
+    posterior = listed_graphs(list("ABCD"), [list(strengths)], strengths)
+    domains = Domain(), Domain("categorical", (0, 1, 2)), Domain(), Domain("categorical", (0, 1))
+    posterior.data = replace(posterior.data, domains=domains)
+    ax = plot_graph(posterior, Figure().add_subplot())
+    labels = [text.get_text() for text in ax.texts if text.get_gid().startswith("label")]
+    assert labels == ["0.60", "0.40", "−0.20"]
+    assert [text.get_text() for text in ax.get_legend().texts][1:3] == ["lowers", "changes"]
+
+
+def test_the_report_gives_chances_in_points_and_says_what_it_leaves_out(
+    listed_graphs, page_of, monkeypatch
+):
+    strengths = {("A", "B"): 0.9, ("B", "C"): 0.1}
+    posterior = listed_graphs(list("ABC"), [list(strengths)], strengths)
+    posterior.data = replace(posterior.data, values=np.eye(3), level=np.zeros(3, int))
+    table = pd.DataFrame(
+        {"cause": "A", "baseline": 0, "value": 1, "effect": "B", "probability": [1, 1, 0.4]}
+    ).assign(category=["gut", "<skin>", "lung"], mean=[0.1, -0.3, 0.5])
+    posterior.effects = lambda *_, level: table.eval("lower = mean - 0.06\nupper = mean + 0.06")
+    monkeypatch.setattr(effects, "MOST_COMPARISONS", 1)
+    monkeypatch.setattr(effects, "MOST_ROWS", 1)
+    section = page_of(posterior).split('id="effects">')[1].split("</section>")[0]
+    text = Markup(section).striptags()
+    assert "A from 0 to 1 B chance of <skin> −30 points −36 to −24 100%" in text
+    assert "Only 1 of the 2 causes" in text and "Left out: 1 more effect." in text
 
 
 def test_an_export_adds_no_variable_unless_asked(confounded):
@@ -79,7 +110,7 @@ def test_the_report_names_hidden_causes_and_heeds_warnings(pair, tmp_path, monke
     monkeypatch.setattr(type(posterior), "_confounded", lambda _: 0.8 * (1 - np.eye(2)))
     posterior.diagnostics = replace(posterior.diagnostics, warnings=("the model does not fit",))
     write_report(study, path)
-    html = path.read_text("utf-8")
+    html = path.read_text("utf-8").split("<body>")[1]
     assert "settled" not in html and "may not apply" in html
     assert "<bdi>=A</bdi>, <bdi>&lt;B&gt;</bdi>" in html.split('id="hidden"')[1]
 

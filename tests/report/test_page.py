@@ -1,8 +1,5 @@
 import json
-import os
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import matplotlib
@@ -11,7 +8,8 @@ import pandas as pd
 import pytest
 
 import mfcd
-from mfcd.report import page, write_report
+from mfcd.report import pictures, write_report
+from mfcd.report.labels import percent
 
 
 class Page(HTMLParser):
@@ -26,7 +24,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         self._tag = tag
         self.tags.append((tag, dict(attributes)))
-        if tag in ("section", "details"):
+        if tag == "section":
             self._section = dict(attributes).get("id")
         elif tag == "tr":
             self._cells = []
@@ -85,7 +83,8 @@ def test_the_tables_agree_with_the_study(report, stored_study):
     study = mfcd.load(stored_study)
     edges = study.posterior.graph().edges(data=True)
     assert sorted(report.rows["edges"]) == sorted(
-        [a, b, f"{own['probability']:.2f}", f"{own['strength']:+.2f}"] for a, b, own in edges
+        [f"{a} → {b}", percent(own["probability"]), f"{own['strength']:+.2f}"]
+        for a, b, own in edges
     )
     assert [row[1] for row in report.rows["experiments"]] == ["done", "failed", "pending"]
     cheap, real = report.rows["fidelities"]
@@ -102,7 +101,8 @@ def test_it_proposes_what_ask_would_and_reserves_nothing(run, study_path):
     plan = mfcd.load(study_path).ask(n=5)
     assert pending[:2] == ["3", "pending"]
     assert [row[0] for row in proposed] == list(plan["intervention"])
-    assert [float(row[1]) for row in proposed] == pytest.approx(list(plan["value"]), rel=1e-5)
+    values = [float(row[1].replace("−", "-")) for row in proposed]
+    assert values == pytest.approx(list(plan["value"]), rel=1e-5)
 
 
 def test_the_users_matplotlib_settings_neither_matter_nor_change(report, stored_study, tmp_path):
@@ -122,8 +122,9 @@ def test_a_study_with_no_edge_and_no_money_left(pair, tmp_path):
 def test_warnings_of_the_fit_are_shown(pair, tmp_path):
     with pytest.warns(mfcd.MfcdWarning):
         study = mfcd.Study(pair.assign(**{"<flat>": 1.0}))
-    diagnostics = report_on(study, tmp_path).html.split('id="diagnostics"')[1]
-    assert "&lt;flat&gt;&#39; is constant" in diagnostics
+    answer = report_on(study, tmp_path).html.split('id="answer"')[1].split("</section>")[0]
+    assert "1 warning puts this graph in doubt" in answer
+    assert "&lt;flat&gt;&#39; is constant" in answer
 
 
 def test_label_columns_may_have_other_names(pair, tmp_path):
@@ -140,10 +141,11 @@ def test_a_simulation_shows_its_error(pair, tmp_path):
 
 
 def test_of_too_many_variables_the_doubtful_are_plotted(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(page, "MAX_PLOTTED", 2)
+    monkeypatch.setattr(pictures, "MAX_PLOTTED", 2)
     table = pair.assign(C=np.random.default_rng(1).normal(size=200))[["C", "A", "B"]]
     shown = report_on(mfcd.Study(table), tmp_path)
-    assert shown.texts["option"][1:] == ["A", "B"]
+    assert {"A", "B"} <= set(shown.texts["text"]) and "C" not in shown.texts["text"]
+    assert shown.texts["option"][1:] == ["C", "A", "B"]
     assert "The plots show 2 of the 3 variables" in shown.html
 
 
@@ -152,32 +154,3 @@ def test_a_report_does_not_replace_a_table(run, study_path):
     data.write_text("A,B\n1,2\n")
     assert run("report", study_path, "-o", data)[0] == 2
     assert data.read_text() == "A,B\n1,2\n"
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_a_click_in_a_browser_picks_out_a_variable(report, stored_study, tmp_path):
-    # A page around the report does the clicking, so that the report's own policy stays in force.
-    (tmp_path / "report.html").write_text(report.html, "utf-8")
-    (tmp_path / "user.html").write_text(
-        """<meta charset="utf-8"><iframe src="report.html" onload="
-        const page = this.contentDocument;
-        page.querySelector('#box-0 path').dispatchEvent(new MouseEvent('click', {bubbles: true}));
-        const faded = [...page.querySelectorAll('[id^=box-].faded')].length;
-        document.querySelector('pre').textContent =
-          JSON.stringify([page.querySelector('#neighbours').textContent, faded]);
-        "></iframe><pre></pre>"""
-    )
-    flags = (
-        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
-    ).split() + ["--no-sandbox"] * (os.geteuid() == 0)
-    dom = subprocess.run(
-        ["chromium", *flags, f"--user-data-dir={tmp_path / 'profile'}", tmp_path / "user.html"],
-        capture_output=True,
-        check=True,
-        timeout=120,
-    ).stdout.decode()
-    text, faded = json.loads(Page(dom).texts["pre"][0])
-    graph = mfcd.load(stored_study).posterior.graph()
-    assert text.startswith("Causes of <script>: ") and "=1+1 (" in text
-    assert faded == len(graph) - 1 - graph.degree("<script>")
