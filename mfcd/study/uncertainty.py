@@ -24,7 +24,7 @@ def uncertainty(posterior: Posterior) -> float:
 
 
 def is_settled(posterior: Posterior) -> bool:
-    """Whether every pair is settled, and neither a warning nor a lack of data puts that in doubt."""
+    """Whether every pair is settled, and no warning or lack of data puts that in doubt."""
     sure = (_states(posterior)[2].max(axis=1) >= SETTLED).all()
     return bool(sure) and not contradicting_warnings(posterior) and not says_little(posterior)
 

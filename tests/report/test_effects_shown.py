@@ -60,7 +60,8 @@ def test_the_report_gives_chances_in_points_and_says_what_it_leaves_out(
 ):
     strengths = {("A", "B"): 0.9, ("B", "C"): 0.1}
     posterior = listed_graphs(list("ABC"), [list(strengths)], strengths)
-    posterior.data = replace(posterior.data, values=np.eye(3), level=np.zeros(3, int))
+    unset, level = np.zeros((3, 3), bool), np.zeros(3, int)
+    posterior.data = replace(posterior.data, values=np.eye(3), hard=unset, soft=unset, level=level)
     table = pd.DataFrame(
         {"cause": "A", "baseline": 0, "value": 1, "effect": "B", "probability": [1, 1, 0.4]}
     ).assign(category=["gut", "<skin>", "lung"], mean=[0.1, -0.3, 0.5])
