@@ -44,6 +44,8 @@ def fit(
         log: True, or a list of variables, to model logarithms. Results keep the table's units.
         soft: True, or a list of variables, whose interventions leave them their parents.
         controls: more labels that mean no intervention, such as "DMSO".
+        missing: more ways of writing "not measured", such as -999 or "n.d.".
+        transpose: True if the table has a row for each variable.
         columns: other names for label columns, such as {"intervention": "perturbation"}.
         tiers: lists of variables, earliest first. No edge leads to an earlier tier.
         edge_priors: {(cause, effect): prior probability}.

@@ -2,7 +2,7 @@
 
 import tomllib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from mfcd.core.errors import InputError, position, unknown
-from mfcd.core.fidelity import DEFAULT_FIDELITIES, Fidelity
+from mfcd.core.fidelity import DEFAULT_FIDELITIES, LARGEST_COST, Fidelity
 from mfcd.core.kinds import KINDS, Kind
 
 LABELS = ("id", "intervention", "value", "fidelity", "cost", "information", "settles", "status")
@@ -43,10 +43,16 @@ def _as_in_tables(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
+def _summable(amount: float) -> float:
+    if amount > LARGEST_COST:
+        raise InputError(f"{amount:g} is above the limit of {LARGEST_COST:g}; use a larger unit")
+    return amount
+
+
 Name = Annotated[str, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 # Strict, so that `cost = true` and `cost = "1,5"` are errors.
 Number = Annotated[float, Field(strict=True), BeforeValidator(_plain)]
-Positive = Annotated[Number, Field(gt=0)]
+Positive = Annotated[Number, Field(gt=0), AfterValidator(_summable)]
 Whole = Annotated[int, BeforeValidator(_plain)]
 Label = Annotated[StrictStr, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 Dose = Annotated[Number | Label, BeforeValidator(_truth_as_number)]
@@ -96,6 +102,8 @@ class FitOptions(_Section):
     log: bool | list[Name] = False
     soft: bool | list[Name] = False
     controls: list[Name] = []
+    missing: list[Number | Label] = []  # more ways of writing "not measured"
+    transpose: bool | None = None  # of the first table. False also says so of one that looks it
     columns: dict[str, Name] = {}
     required: list[tuple[Name, Name]] = []
     forbidden: list[tuple[Name, Name]] = []
@@ -135,6 +143,16 @@ class FitOptions(_Section):
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _codes(cls, given: Any) -> Any:
+        """JSON cannot hold an infinity, so that is kept as text."""
+        if isinstance(given, Mapping):
+            return given
+        many = isinstance(given, Iterable) and not isinstance(given, str)
+        codes = map(_plain, given if many else [given])
+        return [str(c) if isinstance(c, float) and not np.isfinite(c) else c for c in codes]
 
     @field_validator("columns")
     @classmethod
@@ -212,7 +230,7 @@ def _explain(error: ValidationError) -> str:
     if problem["type"] == "missing":
         return f"{where} is missing"
     expected = problem["msg"].removeprefix("Input ").replace("tuple", "list")
-    if problem["type"].startswith("bool"):
+    if problem["type"].startswith("bool") and where != "transpose":
         expected = "should be true, false or a list of variables"
     misplaced = any(step in StudyOptions.model_fields for step in steps[1:])
     advice = _MISPLACED if misplaced else ""

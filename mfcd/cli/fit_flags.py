@@ -50,6 +50,11 @@ def gather(
         Flag, Option(metavar="A,B,...", help="The columns to use as variables, if not all.")
     ] = None,
     ignore: Annotated[Repeated, _many("COLUMN", "A column to leave out.")] = None,
+    missing: Annotated[Repeated, _many("CODE", "A code for not measured, such as -999.")] = None,
+    transpose: Annotated[
+        bool | None,
+        Option("--transpose/--no-transpose", help="Whether the table has a row for each variable."),
+    ] = None,
     control: Annotated[Repeated, _many("LABEL", "A label that means no intervention.")] = None,
     soft: Annotated[Repeated, _many("A", "Interventions on A leave it its causes.")] = None,
     require: Annotated[Repeated, _many("A,B", "A causes B directly.")] = None,
@@ -68,6 +73,7 @@ def gather(
 
     names = variables and _split(variables)
     single = dict(batch=batch, log=log or None, variables=names, method=method, seed=seed)
+    single["transpose"] = transpose
     options = read_config(config)
     options |= {key: each for key, each in single.items() if each is not None}
     if kinds:
@@ -75,6 +81,7 @@ def gather(
     additions: dict[str, list[Any] | None] = {
         "treatments": [name for each in treatments or () for name in _split(each)],
         "ignore": ignore,
+        "missing": missing,
         "controls": control,
         "soft": None if options.get("soft") is True else soft,
         "required": [_edge("--require", each) for each in require or ()],
@@ -84,8 +91,8 @@ def gather(
     }
     for key, more in additions.items():
         if more:
-            before = options.get(key) or ()
-            options[key] = [*([before] if isinstance(before, str) else before), *more]
+            before = [] if options.get(key, False) is False else options[key]
+            options[key] = [*(before if isinstance(before, list) else [before]), *more]
     return options
 
 

@@ -7,6 +7,8 @@ from numbers import Real
 
 from mfcd.core.errors import InputError, position
 
+LARGEST_COST = 1e100  # sums and ratios of costs must stay finite
+
 
 @dataclass(frozen=True)
 class Fidelity:
@@ -30,6 +32,11 @@ class Fidelity:
         if not _is_finite(self.cost) or self.cost <= 0:
             raise InputError(
                 f"cost of fidelity {self.name!r} must be a positive number, not {self.cost!r}"
+            )
+        if not 1 / LARGEST_COST <= self.cost <= LARGEST_COST:
+            raise InputError(
+                f"cost of fidelity {self.name!r} must lie between {1 / LARGEST_COST:g} and "
+                f"{LARGEST_COST:g}, not {self.cost!r}; use another unit"
             )
         noise = self.noise_std
         for std in noise.values() if isinstance(noise, Mapping) else [noise]:

@@ -8,8 +8,10 @@ import numpy as np
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import position
+from mfcd.core.memory import enough_memory
 from mfcd.posterior.base import Posterior, State
 from mfcd.posterior.knowledge import Knowledge
+from mfcd.posterior.treated import has_columns, treated
 
 METHODS = ("collapsed", "licence")
 
@@ -24,15 +26,15 @@ def infer(
 ) -> Posterior:
     """Fit a posterior. `warm` is the state of an earlier fit to the same variables."""
     module = _module(method)
-    if not data.treatments.any():
-        return module.infer(data, knowledge, seed, warm, **options)
-    from mfcd.posterior.treated import has_columns, treated
 
     def fit(inner: Dataset, known: Knowledge) -> Posterior:
         start = warm if warm and has_columns(warm, inner) else None
         return module.infer(inner, known, seed, start, **options)
 
-    return treated(data, knowledge, fit, warn=True)
+    with enough_memory("fitting", data.values.size):
+        if not data.treatments.any():
+            return module.infer(data, knowledge, seed, warm, **options)
+        return treated(data, knowledge, fit, warn=True)
 
 
 def restore(data: Dataset, knowledge: Knowledge, method: str, state: State) -> Posterior:
@@ -40,8 +42,6 @@ def restore(data: Dataset, knowledge: Knowledge, method: str, state: State) -> P
     rebuild = partial(_module(method).restore, state=state)
     if not data.treatments.any():
         return rebuild(data, knowledge)
-    from mfcd.posterior.treated import treated
-
     return treated(data, knowledge, rebuild, warn=False)
 
 

@@ -10,13 +10,13 @@ from pandas.api.types import is_numeric_dtype
 
 from mfcd.core.errors import InputError, MfcdWarning, unknown
 from mfcd.core.kinds import TRUTH
-from mfcd.tables.cells import MISSING, fold, is_number, place, text, to_text
+from mfcd.tables.cells import ERRORS, MISSING, fold, is_number, place, text, to_text
 from mfcd.tables.labels import Names
 
 # For each variable that is written as text, its labels. They are only ever added to.
 Labels = Mapping[str, Sequence[str]]
 
-_BLANK = set(MISSING) - {"none"}  # beside "mild" and "severe", that is a category
+_BLANK = {*MISSING, *ERRORS} - {"none"}  # beside "mild" and "severe", that is a category
 
 
 def implied_kind(column: pd.Series) -> str | None:
@@ -99,7 +99,7 @@ def _has_text(column: pd.Series, kind: str) -> bool:
         cells = column.cat.categories
     else:
         cells = pd.unique(column[to_text(column) != ""])
-    plain = _BLANK if kind == "categorical" else {*MISSING, *TRUTH}
+    plain = _BLANK if kind == "categorical" else {*MISSING, *ERRORS, *TRUTH}
     others = (cell for cell in cells if not isinstance(cell, Real | np.bool_))
     written = (text(cell).replace("\N{MINUS SIGN}", "-") for cell in others)
     return any(fold(cell) not in plain and not is_number(cell) for cell in written)

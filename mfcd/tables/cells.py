@@ -9,6 +9,8 @@ import pandas as pd
 from mfcd.core.errors import InputError
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
+# What a spreadsheet shows, and saves in a CSV file, for a formula that failed.
+ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 FORMULA_START = "=+-@"
 NUMERAL = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 _GUARD = re.compile(f"^'+(?=[{re.escape(FORMULA_START)}])")

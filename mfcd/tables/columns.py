@@ -1,18 +1,18 @@
 """Which of a table's columns are variables, and which are labels."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning, position, unknown
 from mfcd.options import LABELS, FitOptions
 from mfcd.tables.cells import fold, text
+from mfcd.tables.long_form import refuse_long_form
+from mfcd.tables.row_names import without_row_names
 
 # Only plans have these, so in other tables they are free to be variables.
 _PLAN_ONLY = ("settles", "status")
-_INDEX_NAMES = ("index", "level_0", "row", "sample", "#", "no", "no.", "nr")
 
 
 def label_columns(options: FitOptions, variables: Sequence[str]) -> dict[str, str]:
@@ -40,9 +40,16 @@ def find_label(frame: pd.DataFrame, name: str | None, variables: Sequence[str]) 
 
 
 def find_variables(
-    frame: pd.DataFrame, columns: dict[str, str], wanted: list[str] | None, ignore: list[str]
+    frame: pd.DataFrame,
+    columns: dict[str, str],
+    wanted: list[str] | None,
+    ignore: list[str],
+    declared: Collection[str],
 ) -> list[str]:
-    """The `wanted` columns, or else all that are not labels, in the table's order."""
+    """The `wanted` columns, or else all but labels and row names, in the table's order.
+
+    The `declared` ones may hold text.
+    """
     header = frame.attrs["header"]
     labels = {role: find_label(frame, name, wanted or ()) for role, name in columns.items()}
     if "batch" in labels and labels["batch"] is None:
@@ -53,26 +60,18 @@ def find_variables(
     if wanted is not None:
         return [name for name in frame.columns if name in wanted and name not in ignore]
 
-    if None in (labels["id"], labels["intervention"], labels["value"]):  # not a plan
-        labels = {role: name for role, name in labels.items() if role not in _PLAN_ONLY}
+    is_plan = None not in (labels["id"], labels["intervention"], labels["value"])
+    labels = {role: name for role, name in labels.items() if is_plan or role not in _PLAN_ONLY}
+    variables = [name for name in frame if name not in labels.values() and name not in ignore]
+    if not is_plan:
+        refuse_long_form(frame, variables, declared)
         for role in ("value", "cost", "information"):
             if labels[role] is not None and (role != "value" or labels["intervention"] is None):
                 _warn(
                     f"column {labels[role]!r} is read as a plan's label, not as a variable; "
                     f"to use it as one, {_how_to_rename(role)}"
                 )
-    return [name for name in frame.columns if name not in labels.values() and name not in ignore]
-
-
-def without_counter(variables: list[str], values: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Leave out a first column that is an index, saved under a name of its own."""
-    if not variables or len(values) < 5 or (values[:, 0] % 1).any():
-        return variables, values
-    steps = np.diff(values[:, 0])
-    if not ((steps == 1).all() or (steps.all() and fold(variables[0]) in _INDEX_NAMES)):
-        return variables, values
-    _warn(f"left out column {variables[0]!r}, which numbers the rows; to keep it, list `variables`")
-    return variables[1:], values[:, 1:]
+    return without_row_names(frame, variables, declared)
 
 
 def _how_to_rename(role: str) -> str:

@@ -1,84 +1,108 @@
-"""CSV and TSV. CleverCSV finds the separator, and Arrow reads the cells, all as text."""
+"""CSV and other text tables. Arrow reads the cells, all as text."""
 
 import csv
-import io
-from collections import Counter
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import webencodings
 
 from mfcd.core.errors import InputError
-from mfcd.tables.cells import text
-from mfcd.tables.header import HEAD_ROWS, choose_columns, find_header
-from mfcd.tables.limits import check_raw_shape
+from mfcd.tables.dialect import COMMENT, Dialect, find_dialect, unaligned
+from mfcd.tables.header import HEAD_ROWS
+from mfcd.tables.limits import check_length, check_width
+from mfcd.tables.orientation import from_rows
+from mfcd.tables.selection import Selection
+from mfcd.tables.text_files import decode, read_chunks
 
 _CHUNK = 1 << 22  # bytes; holds the header and a few rows of the widest tables
-_SNIFFED = 50_000  # characters
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+")
 
 
-def read_delimited(path: Path, only: Collection[str] | None) -> pd.DataFrame:
-    with pa.input_stream(path) as stream:  # decompresses, by the file's extension
-        chunks = _decode(stream)
-        start = next(chunks, "")
-        lines = list(islice(io.StringIO(start, newline=None), HEAD_ROWS))
-        if len(start) > _CHUNK // 4 and not lines[-1].endswith("\n"):
-            lines = lines[:-1] or lines  # cut off by the end of the chunk
-        separator = _separator(lines)
-        head, ends = _split(lines, separator)
-        at = find_header(head)
-        names = _pad(head[at], head[at + 1 :])
-        chosen = choose_columns(names, only)
-        body = pa.BufferOutputStream()
-        breaks = 0
-        for chunk in chain([start], chunks, ["\n"]):
-            body.write(chunk.encode())
-            breaks += chunk.count("\n")
-            check_raw_shape(breaks - HEAD_ROWS, len(chosen))
-    frame = _parse(body.getvalue(), separator, ends[at], len(names), chosen)
+def read_delimited(path: Path, selection: Selection) -> pd.DataFrame:
+    _check_size(path, selection)
+    content, dialect = _read_text(path)
+    names = dialect.names
+    chosen = selection.with_first(names, 0)
+    body = pa.py_buffer(content.encode())
+    del content
+    frame = _parse(body, dialect.separator, dialect.header_line, len(names), chosen)
     frame.columns = [names[index] for index in chosen]
-    frame.attrs.update(separator=separator, header=names)
+    frame.attrs.update(separator=dialect.separator, header=names)
     return frame
 
 
-def _decode(stream: pa.NativeFile) -> Iterator[str]:
-    chunks = iter(lambda: stream.read(_CHUNK), b"")
-    return webencodings.iter_decode(chunks, "utf-8", errors="strict")[0]
+def read_transposed(path: Path, selection: Selection) -> pd.DataFrame:
+    """Row by row, as Arrow is slow with a column for each sample."""
+    _check_size(path, selection, transpose=True)
+    content, dialect = _read_text(path)
+    frame = from_rows(_rows(content, dialect), dialect.names[1:], selection)
+    frame.attrs["separator"] = dialect.separator
+    return frame
 
 
-def _separator(lines: list[str]) -> str:
-    whole = sum(np.cumsum([len(line) for line in lines]) < _SNIFFED)
-    # An apostrophe quotes nothing. As a rival to the double quote, it could leave a tie.
-    sample = "".join(lines[: max(whole, 4)]).replace("\0", "").replace("'", "")
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=",;\t|") if sample.strip() else None
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+def _check_size(path: Path, selection: Selection, transpose: bool = False) -> None:
+    """Count the lines of a long file without holding it. A small one may unpack to any size."""
+    chunks = read_chunks(path, _CHUNK)
+    start = next(chunks, b"")
+    if len(start) < _CHUNK:
+        return
+    lines = list(islice(_lines(decode(start)), HEAD_ROWS))
+    if transpose and len(lines) == 1:  # a header that goes on: count its cells instead
+        mark, samples = max(b",;\t| ", key=start.count), -1
+        for chunk in chain([start], chunks):
+            check_length(samples := samples + chunk.split(b"\n")[0].count(mark), 0)
+            if b"\n" in chunk:
+                return
+        return
+    dialect = find_dialect(lines[:-1] or lines)  # the last may be cut off
+    if not transpose:
+        selection.positions(dialect.names, 0)
+    elif selection.variables is not None:
+        return
+    end, rows = b"\n" if b"\n" in start else b"\r", -dialect.header_line
+    variables = sum(map(selection.counts, dialect.names))
+    for chunk in chain([start], chunks):
+        ends = chunk.count(end)
+        rows += ends - chunk.count(end * 2)
+        if transpose:
+            check_width(rows)
+            check_length(len(dialect.names) - 1, rows - len(selection.labels))
+        elif not ends and len(chunk) == _CHUNK:
+            raise InputError(f"a line is longer than the limit of {_CHUNK >> 20} MB")
+        else:
+            check_length(rows, variables)
 
 
-def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The first rows' cells, and the line on which each row ends."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
-    for row in reader:
-        rows.append([text(cell) for cell in row])
-        ends.append(reader.line_num)
-    return rows, ends
+def _read_text(path: Path) -> tuple[str, Dialect]:
+    content = decode(b"".join(read_chunks(path, -1)))
+    if not content.endswith("\n"):
+        content += "\n"
+    dialect = find_dialect(list(islice(_lines(content), HEAD_ROWS)))
+    return unaligned(content) if dialect.aligned else content, dialect
 
 
-def _pad(names: list[str], rows: list[list[str]]) -> list[str]:
-    """A name for each cell of the usual row, which may differ from the header in a last blank."""
-    rows = [row for row in rows if any(row)]
-    if not rows:
-        return names
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    if any(names[width:]) or any(any(row[len(names) :]) for row in rows):
-        return names
-    return (names + [""] * width)[:width]
+def _lines(content: str) -> Iterator[str]:
+    return (line[0].rstrip("\r\n") + "\n" for line in _LINE.finditer(content))
+
+
+def _rows(content: str, dialect: Dialect) -> Iterator[list[str]]:
+    """The rows under the header, each as wide as it."""
+    lines = islice(_lines(content), dialect.header_line, None)
+    reader = csv.reader(
+        ("\n" if _is_filler(line.rstrip()) else line for line in lines), delimiter=dialect.separator
+    )
+    for row in filter(None, reader):
+        if len(row) != len(dialect.names):
+            raise InputError(
+                f"line {dialect.header_line + reader.line_num} has {len(row)} cells separated by "
+                f"{dialect.separator!r}, but the header has {len(dialect.names)}"
+            )
+        yield row
 
 
 def _parse(body: pa.Buffer, separator: str, skip: int, width: int, keep: list[int]) -> pd.DataFrame:
@@ -116,9 +140,10 @@ def _parse(body: pa.Buffer, separator: str, skip: int, width: int, keep: list[in
         ) from None
     frame = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"), use_threads=False)
     lines = skip + 1 + np.arange(len(frame) + len(ragged))
-    frame.index = pd.Index(np.setdiff1d(lines, [row.number for row in ragged]), name="line")
-    return frame.iloc[:, : len(keep)]  # to Arrow, keeping no columns means keeping all
+    frame.index = pd.Index(lines[~np.isin(lines, [row.number for row in ragged])], name="line")
+    # Split at spaces, a comment may have as many cells as a row.
+    return frame[frame.iloc[:, 0] != COMMENT.strip()] if separator == " " else frame
 
 
 def _is_filler(line: str) -> bool:
-    return not line.strip(" \t,;|") or line.startswith("# ")
+    return not line.strip(" \t,;|") or line.startswith(COMMENT)

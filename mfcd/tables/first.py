@@ -6,6 +6,7 @@ import numpy as np
 
 from mfcd.core.errors import InputError, position
 from mfcd.core.kinds import MOST_LEVELS
+from mfcd.core.memory import enough_memory
 from mfcd.options import FitOptions
 from mfcd.tables.cautions import (
     warn_of_blank_treatments,
@@ -13,13 +14,17 @@ from mfcd.tables.cautions import (
     warn_of_reversed_fidelities,
 )
 from mfcd.tables.cells import text
-from mfcd.tables.columns import find_variables, label_columns, without_counter
+from mfcd.tables.columns import find_variables, label_columns
 from mfcd.tables.declared import declared_kind, find_labels
-from mfcd.tables.files import Table, read_frame
+from mfcd.tables.files import Table, read_selection
 from mfcd.tables.layout import Layout
 from mfcd.tables.limits import check_shape
+from mfcd.tables.missing import clear_codes, without_codes
 from mfcd.tables.numerals import to_numbers
+from mfcd.tables.orientation import check_orientation
+from mfcd.tables.row_names import without_counter
 from mfcd.tables.samples import Samples
+from mfcd.tables.selection import Selection
 from mfcd.tables.treatments import with_one_control
 
 _TEXT_ADVICE = (
@@ -38,24 +43,36 @@ def read_table(
     treatments = options.treatments
     wanted = wanted and [*wanted, *(name for name in treatments if name not in wanted)]
     columns = label_columns(options, wanted or treatments)
-    frame = read_frame(
+    expected = [*(wanted or treatments), columns["intervention"], columns["fidelity"]]
+
+    def is_category(name: str) -> bool:
+        return name in treatments or declared_kind(options, name) in MOST_LEVELS
+
+    frame = read_selection(
         table,
-        wanted,
-        [*columns.values(), *treatments],  # of an AnnData, they are annotations
-        lambda name: name in treatments or declared_kind(options, name) in MOST_LEVELS,
+        # Of an AnnData, the treatments are annotations.
+        Selection(wanted, [*columns.values(), *treatments], options.ignore),
+        is_category,
+        bool(options.transpose),
+        lambda frame: check_orientation(frame, expected) if options.transpose is None else None,
     )
     for name in treatments:
         position("column in treatments:", name, frame.attrs["header"])
         if name in options.ignore:
             raise InputError(f"{name!r} is listed under both `treatments` and `ignore`")
-    variables = find_variables(frame, columns, wanted, options.ignore)
+    named = [*treatments, *(() if isinstance(options.kinds, str) else options.kinds)]
+    factors = frame.select_dtypes("category").columns
+    declared = {*named, *factors, *filter(is_category, frame.columns)}
+    frame = without_codes(frame, options.missing, skip=list(columns.values()))
+    variables = find_variables(frame, columns, wanted, options.ignore, declared)
     check_shape(len(frame), len(variables))
     if not len(frame):
         raise InputError("the table has no rows of measurements")
     options, labels = find_labels(frame, variables, options)
     frame = with_one_control(frame, labels, options)
-    values = to_numbers(frame[variables], _TEXT_ADVICE, skip=labels)
-    named = [*treatments, *(() if isinstance(options.kinds, str) else options.kinds)]
+    with enough_memory("reading the table", len(frame) * len(variables)):
+        values = to_numbers(frame[variables], _TEXT_ADVICE, skip=labels)
+    clear_codes(values, options.missing)
     if wanted is None and not any(name in named for name in variables[:1]):
         variables, values = without_counter(variables, values)
     if len(variables) < 2:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from mfcd.core.errors import unknown
+from mfcd.core.errors import InputError, unknown
 from mfcd.tables.cells import MISSING, fold
 
 CONTROLS = ("obs", "observational", "ctrl", "control", "non-targeting", *MISSING)
@@ -42,7 +42,26 @@ def parse_targets(label: str, variables: Names, controls: Iterable[str]) -> list
         parts = [part.strip() for part in label.split(joiner)]
         if len(parts) > 1 and (all(parts) or joiner != "+"):  # `CD4+` does not mean `CD4`
             return [each for part in parts for each in parse_targets(part, variables, controls)]
+    if len(readings := _underscored(label, variables, controls)) > 1:
+        raise InputError(f"{label!r} can be split into variables in two ways; join them with ';'")
+    if readings:
+        return [each for part in readings[0] for each in parse_targets(part, variables, controls)]
     raise unknown("variable", label, variables.names)
+
+
+def _underscored(label: str, variables: Names, controls: Iterable[str]) -> list[list[str]]:
+    """Up to two ways to read `A_B`, as scPerturb writes it. Names may have underscores too."""
+    words, resting = label.split("_"), {*CONTROLS, *map(fold, controls)} - {""}
+    readings: list[list[list[str]]] = [[[]]]  # of the first 0, 1, 2 … words
+    for end in range(1, len(words) + 1):
+        parts = ((before, "_".join(words[at:end])) for at in range(end) for before in readings[at])
+        found = [
+            [*before, part]
+            for before, part in parts
+            if variables.find(part) is not None or fold(part) in resting
+        ]
+        readings.append(found[:2])
+    return readings[-1]
 
 
 def write_targets(targets: Iterable[Target], variables: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """From a table's variables and labels to checked samples."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import partial
 
@@ -19,6 +19,7 @@ from mfcd.tables.cells import MISSING, fold, place, text, to_text
 from mfcd.tables.columns import find_label, label_columns
 from mfcd.tables.declared import check_cells, declared_kinds
 from mfcd.tables.labels import Names, parse_targets, write_targets
+from mfcd.tables.missing import blanked, check_codes, clear_codes, without_codes
 from mfcd.tables.numerals import to_numbers
 from mfcd.tables.samples import Samples
 from mfcd.tables.treatments import check_level_count, offered_labels
@@ -55,13 +56,15 @@ class Layout:
         return pd.Series(np.nan, frame.index, name=role) if name is None else frame[name]
 
     def numbers(self, frame: pd.DataFrame, role: str) -> np.ndarray:
-        column = self.label(frame, role).to_frame()
+        column = self.label(frame, role)
+        column = (column if role == "id" else blanked(column, self.options.missing)).to_frame()
         column.attrs = frame.attrs
         return to_numbers(column)[:, 0]
 
     def place_values(self, frame: pd.DataFrame, hard: np.ndarray, soft: np.ndarray) -> pd.DataFrame:
         """The frame with only numbers under `value`: a label moves to its variable's own column."""
-        value = self.label(frame, "value")
+        frame = self._without_codes(frame)
+        value = blanked(self.label(frame, "value"), self.options.missing)
         if value.name not in frame or (is_numeric_dtype(value) and not self.labels):
             return frame
         frame, cells = frame.copy(deep=False), value.astype(object)
@@ -78,7 +81,7 @@ class Layout:
 
     def with_labels_of(self, frame: pd.DataFrame) -> "Layout":
         """A layout that also knows the frame's new labels, except those of an ordinal."""
-        layout = copy(self)
+        layout, frame = copy(self), self._without_codes(frame)
         layout.labels = {
             name: [*known, *new_labels(frame[name], known)]
             if name in frame and self.kinds[self.variables.index(name)] != "ordinal"
@@ -96,13 +99,17 @@ class Layout:
     def values(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
         """(n, d) the variables' cells in the `rows` of a mask; NaN in other rows and if blank."""
         present = np.isin(self.variables, frame.columns)
-        chosen = frame.loc[rows, np.compress(present, self.variables)]
+        chosen = self._without_codes(frame.loc[rows, np.compress(present, self.variables)])
         read = np.full((len(chosen), len(self.variables)), np.nan)
         read[:, present] = to_numbers(chosen, skip=self.labels)
+        clear_codes(read, self.options.missing)
         self.enter_codes(chosen, read)
         values = np.full((len(frame), len(self.variables)), np.nan)
         values[rows] = read
         return values
+
+    def _without_codes(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return without_codes(frame, self.options.missing, skip=list(self.columns.values()))
 
     def shown(self, at: int, value: float) -> float | str:
         """A variable's value as the user writes it."""
@@ -115,9 +122,10 @@ class Layout:
         codes, labels = pd.factorize(to_text(column))
         masks = np.zeros((2, len(labels), len(self.variables)), bool)
         names = Names(self.variables)
+        controls = [*self.options.controls, *map(text, self.options.missing)]
         for code, label in enumerate(labels):
             try:
-                for at, soft in parse_targets(label, names, self.options.controls):
+                for at, soft in parse_targets(label, names, controls):
                     masks[int(soft), code, at] = True
             except InputError as error:
                 raise InputError(
@@ -136,8 +144,9 @@ class Layout:
         codes, labels = pd.factorize(to_text(column))
         names = Names([text(each.name) for each in self.fidelities])
         levels = [names.find(label) for label in labels]
+        blanks = {*MISSING, *map(fold, map(text, self.options.missing))}
         for code, label in enumerate(labels):
-            if levels[code] is None and fold(label) not in MISSING:
+            if levels[code] is None and fold(label) not in blanks:
                 error = (
                     unknown("fidelity", label, names.names)
                     if self.options.fidelities
@@ -183,7 +192,8 @@ class Layout:
         for row, at in nonpositive[:1]:
             raise InputError(
                 f"{place(frame, row)}, column {self.variables[at]!r}: {values[row, at]:g} has no "
-                f"logarithm ({len(nonpositive)} such cells); give `log` only positive variables"
+                f"logarithm ({len(nonpositive)} such cells); give `log` only positive variables, "
+                "and list any code for not measured under `missing`"
             )
         batch = to_text(self.label(frame, "batch")).astype(str)
         return Samples(np.ascontiguousarray(values), hard, soft, levels, batch)
@@ -191,14 +201,18 @@ class Layout:
     def check_kinds(
         self, frame: pd.DataFrame, samples: Samples, earlier: Sequence[Samples] = ()
     ) -> None:
-        """Refuse the frame's samples if the declared kinds cannot hold them and `earlier` ones."""
-        for at, kind in enumerate(self.kinds):
-            if self.treatments[at] and (labels := self.labels.get(self.variables[at])):
-                check_level_count(self.variables[at], len(labels))
-            elif kind is not None:
-                column = pd.Series(samples.values[:, at], frame.index, name=self.variables[at])
-                before = np.concatenate([[], *(each.values[:, at] for each in earlier)])
-                check_cells(column, kind, before, partial(self.shown, at))
+        """Refuse the frame's samples if the declared kinds cannot hold them and `earlier` ones,
+        or if they seem to hold a code for "not measured"."""
+        named = () if isinstance(self.options.kinds, str) else self.options.kinds
+        for at, (name, kind) in enumerate(zip(self.variables, self.kinds, strict=True)):
+            if self.treatments[at] and (labels := self.labels.get(name)):
+                check_level_count(name, len(labels))
+                continue
+            column = pd.Series(samples.values[:, at], frame.index, name=name)
+            if name not in self.labels and kind != "categorical":
+                check_codes(column, samples.hard[:, at], _column(earlier, at), name in named)
+            if kind is not None:
+                check_cells(column, kind, _column(earlier, at)(), partial(self.shown, at))
 
     def domain(self, samples: Samples, at: int) -> Domain:
         """The kind of one variable, and the values that it takes in these samples."""
@@ -294,13 +308,21 @@ class Layout:
         return mask
 
 
+def _column(parts: Sequence[Samples], at: int) -> Callable[[], np.ndarray]:
+    """One variable's values in all the parts, joined only on demand."""
+    return lambda: np.concatenate([[], *(each.values[:, at] for each in parts)])
+
+
 def _check_mask(intervened: object, variables: Sequence[str], shape: tuple[int, ...]) -> np.ndarray:
     if isinstance(intervened, pd.DataFrame):
         named = intervened.rename(columns=text)
         for name in named.columns:
             position("variable in intervened:", name, variables)
         intervened = named.reindex(columns=variables, fill_value=False)
-    mask = np.asarray(intervened)
+    try:
+        mask = np.asarray(intervened)
+    except ValueError:
+        raise InputError("intervened has rows of different lengths") from None
     if mask.shape != shape or not np.isin(mask, (0, 1)).all():
         raise InputError(
             f"intervened must have the shape {shape}, with 1 or True where a variable was set and "

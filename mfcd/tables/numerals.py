@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.types import is_complex_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
 
 from mfcd.core.errors import InputError
 from mfcd.core.kinds import TRUTH
-from mfcd.tables.cells import MISSING, NUMERAL, is_number, place, text
+from mfcd.tables.cells import ERRORS, MISSING, NUMERAL, is_number, place, text
 
 _LARGEST = 1e100  # sums of squares must stay finite
 _TRUTH_OR_BIT = r"^(true|false|[01]([.,]0*)?)$"
+_EITHER_WAY = r"^\s*[+\-\x{2212}]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
 
@@ -39,11 +40,48 @@ def to_numbers(frame: pd.DataFrame, advice: str = "", skip: Container[str] = ())
         parsed = _Numerals(frame, written).parse(advice)
         for at, numbers in zip(written, parsed.reshape(len(written), -1), strict=True):
             np.copyto(values[:, at], numbers, where=~np.isnan(numbers))
+        _check_thousands(frame, written, values)
     for row, at in np.argwhere(np.abs(values) > _LARGEST)[:1]:
         raise InputError(
             f"{_cell(frame, row, at)} is infinite or too large; leave a failed reading blank"
         )
     return values
+
+
+def loose_numbers(column: pd.Series) -> np.ndarray:
+    """The cells that are plain numbers, with either decimal mark; NaN for all others."""
+    if is_numeric_dtype(column) and not is_complex_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if infer_dtype(column) == "bytes":
+        return np.full(len(column), np.nan)
+    cells = pc.utf8_trim_whitespace(pa.array(column.astype("string[pyarrow]")))
+    cells = pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), ",", ".")
+    cells = pc.if_else(pc.match_substring_regex(cells, NUMERAL), cells, None)
+    return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _check_thousands(frame: pd.DataFrame, written: dict[int, pa.Array], values: np.ndarray) -> None:
+    """Refuse 1.020 beside 850, unless some number in the table shows that the mark is decimal."""
+    suspect = None
+    for at, cells in written.items():
+        marked = pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
+        marked = marked.fill_null(False).to_numpy(zero_copy_only=False)
+        if not marked.any():
+            continue
+        if not pc.all(pc.match_substring_regex(cells.filter(marked), _EITHER_WAY)).as_py():
+            return
+        sizes = np.abs(values[:, at])
+        plain = sizes[~marked & (sizes < 1000)].max(initial=0)
+        row = int(np.where(marked, sizes, np.inf).argmin())
+        # On a logarithmic scale, is the column's largest plain number nearer to 1020 than to 1.02?
+        if suspect is None and plain >= max(100, sizes[row] * 1000**0.5):
+            suspect = _cell(frame, row, at), plain
+    if suspect:
+        raise InputError(
+            f"{suspect[0]} could have a decimal mark or a thousands separator, beside "
+            f"{suspect[1]:g}; save the table without separators, or if these are decimals, write "
+            "one of them with a fourth digit after the mark"
+        )
 
 
 class _Numerals:
@@ -63,7 +101,9 @@ class _Numerals:
         except pa.ArrowInvalid:
             pass
         cells = pc.utf8_trim_whitespace(pc.replace_substring(self._cells, "\N{MINUS SIGN}", "-"))
-        self._cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
+        self._cells = pc.if_else(
+            pc.is_in(pc.utf8_lower(cells), pa.array(MISSING + ERRORS)), None, cells
+        )
         if self._first(NUMERAL, False) >= 0:
             self._read_truth()
             self._remove_thousands_separators()
@@ -111,7 +151,8 @@ class _Numerals:
             )
         raise InputError(
             f"{where}, column {name!r}: {found} is not a number; "
-            "write numbers without units or remarks, and leave a missing one blank"
+            "write numbers without units or remarks, and leave a missing one blank or list "
+            "its code under `missing`"
         )
 
     def _check_decimal_commas(self) -> None:

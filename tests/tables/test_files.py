@@ -1,18 +1,29 @@
 """Files as people save them: each gives the clean file's samples, or a message on the cause."""
 
-import gzip
 import io
+import tracemalloc
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mfcd import InputError, MfcdWarning
 from mfcd.options import FitOptions
-from mfcd.tables import as_csv, delimited, limits, read_frame, read_table, to_text, write_table
+from mfcd.tables import (
+    annotated,
+    as_csv,
+    delimited,
+    limits,
+    read_frame,
+    read_table,
+    to_text,
+    write_table,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -50,12 +61,29 @@ def saved(tmp_path, content, name="data.csv"):
     return path
 
 
+def as_r_writes(separator):
+    """write.table quotes all text, and has no name above the row names."""
+    rows = [['"A"', '"flow rate"', '"µ"', '"intervention"']]
+    for number, line in enumerate(LINES[1:], 1):
+        *cells, label = line.split(",")
+        rows.append([f'"{number}"', *cells, f'"{label}"' if label else "NA"])
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
 SAME = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons and decimal commas": GERMAN,
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "R with spaces": as_r_writes(" "),
+    "R with tabs": as_r_writes("\t"),
+    "R with decimal commas": as_r_writes(" ").replace(".", ","),
+    "R without quotes": as_r_writes("\t").replace('"', ""),
+    "R with blanks for NA": as_r_writes(" ").replace("NA", ""),
+    "spaces and blank cells": clean_frame().to_csv(sep=" ", index=False),
+    "header as a comment": "# exported\n# " + CLEAN,
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -79,7 +107,11 @@ SAME = {
     "thousands with spaces": GERMAN.replace("-2491", "-2\xa0491").replace("3849", "3 849"),
 }
 REFUSED = {
-    "legacy encoding": (CLEAN.encode("cp1252"), "not UTF-8.*CSV UTF-8"),
+    "utf-16 without its mark": (CLEAN.encode("utf-16-le"), "not a text table"),
+    "numpy without a header": ("1.5 2.5\n3.5 4.5\n", "line 1 holds numbers.*add one"),
+    "a name too few": ("A,B\n0.5,1,2\n1.5,3,4\n", "line 2 holds numbers"),
+    "thousands with points": ("A;B\n640;3\n2.300;4\n915;5\n", "'2.300'.*thousands separator"),
+    "thousands with commas": ("A;B\n640;3\n2,300;4\n915;5\n", "'2,300'.*thousands separator"),
     "empty": ("", "no table"),
     "header only": (LINES[0], "no rows"),
     "no header": ("\n".join(LINES[1:]), "line 1 holds numbers"),
@@ -126,13 +158,66 @@ def test_a_file_longer_than_a_chunk(tmp_path, monkeypatch):
     assert np.array_equal(read(tmp_path / "long.csv")[1].values, frame.to_numpy())
 
 
-def test_compressed_text(tmp_path):
-    assert_clean(saved(tmp_path, gzip.compress(CLEAN.encode()), "data.csv.gz"))
+@pytest.mark.parametrize("name", ["t.csv.gz", "T.CSV.GZ", "t.csv.bz2", "t.xz", "t[1].csv.zip"])
+def test_compressed_text(tmp_path, name):
+    clean_frame().to_csv(tmp_path / name, index=False)
+    assert_clean(tmp_path / name)
+    with pytest.raises(InputError, match="damaged"):
+        read(saved(tmp_path, (tmp_path / name).read_bytes()[:-30], name))
+
+
+def test_zstandard(tmp_path):
+    packed = pa.compress(CLEAN.encode(), "zstd", asbytes=True)
+    assert_clean(saved(tmp_path, packed, "t.csv.zst"))
+    with pytest.raises(InputError, match="damaged"):
+        read(saved(tmp_path, packed[:-5], "t.csv.zst"))
+
+
+def test_an_archive_must_hold_one_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr("monday.csv", CLEAN)
+        archive.writestr("__MACOSX/._monday.csv", b"\0")
+    assert_clean(tmp_path / "t.zip")
+    with zipfile.ZipFile(tmp_path / "t.zip", "a") as archive:
+        archive.writestr("tuesday.csv", CLEAN)
+    with pytest.raises(InputError, match="2 files.*tuesday.csv"):
+        read(tmp_path / "t.zip")
+
+
+@pytest.mark.parametrize(
+    "form", [{}, {"delimiter": ","}, {"delimiter": "\t"}, {"fmt": "%12.5f"}, {"fmt": "%-12.5f"}]
+)
+def test_numpy_text(tmp_path, form):
+    header = "a title\n" + form.get("delimiter", " ").join("ABC")
+    np.savetxt(tmp_path / "t.txt", VALUES, header=header, footer="the end", **form)
+    layout, samples = read(tmp_path / "t.txt")
+    assert (layout.variables, samples.values.tolist()) == (("A", "B", "C"), VALUES)
+
+
+@pytest.mark.parametrize(
+    "content, first",
+    [
+        ("A;B\n1.020;2.500\n3.125;4.750\n", [1.02, 3.125]),
+        ("A;B\n0;2\n1.020;4\n5;7\n", [0, 1.02, 5]),  # a knockout and a dose
+        ("A;B\n500;0.250\n1.020;4\n", [500, 1.02]),
+        ("A;B\n500;2\n312.125;4\n", [500, 312.125]),
+        ("A;B\n850;2\n1.0200;4\n1.310;5\n", [850, 1.02, 1.31]),  # as the refusal advises
+    ],
+)
+def test_three_decimals_are_not_thousands(tmp_path, content, first):
+    assert read(saved(tmp_path, content))[1].values[:, 0].tolist() == first
+
+
+def test_polars_frames():
+    polars = pytest.importorskip("polars")
+    frame = polars.read_csv(CLEAN.encode())
+    assert_clean(frame)
+    assert_clean(frame.lazy())
 
 
 def test_missing_cells_in_any_spelling(tmp_path):
-    values = read(saved(tmp_path, "A,B\n1,NA\nn/a,2\n3, \nNaN,4\n"))[1].values
-    assert np.isnan(values).tolist() == [[0, 1], [1, 0], [0, 1], [1, 0]]
+    values = read(saved(tmp_path, "A,B\n1,NA\nn/a,2\n3, \nNaN,4\n#DIV/0!,5\n"))[1].values
+    assert np.isnan(values).tolist() == [[0, 1], [1, 0], [0, 1], [1, 0], [1, 0]]
 
 
 def test_named_index_is_left_out_with_a_warning():
@@ -216,6 +301,37 @@ def test_anndata_sparse_in_memory_and_on_disk(tmp_path):
         read(data)
 
 
+@pytest.mark.parametrize("form", ["csr", "csc", "dense"])
+def test_some_genes_of_an_h5ad_are_read_without_the_rest(tmp_path, monkeypatch, form):
+    anndata = pytest.importorskip("anndata")
+    from scipy.sparse import csr_matrix
+
+    monkeypatch.setattr(annotated, "_BLOCK", 100_000)
+    counts = np.random.default_rng(0).poisson(1, (2000, 1500)).astype(float)
+    matrix = counts if form == "dense" else csr_matrix(counts).asformat(form)
+    obs = pd.DataFrame({"perturbation": ["control", "7_900"] * 1000}, map(str, range(2000)))
+    data = anndata.AnnData(matrix, obs, layers={"counts": matrix})
+    data.write_h5ad(tmp_path / "cells.h5ad")
+    tracemalloc.start()
+    options = {"variables": ["900", "7", "31"], "columns": {"intervention": "perturbation"}}
+    samples = read(tmp_path / "cells.h5ad", **options)[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(samples.values, counts[:, [7, 31, 900]])
+    assert samples.hard[:2].tolist() == [[0, 0, 0], [1, 0, 1]]
+    assert peak < counts.nbytes / 4
+
+
+def test_an_hdf5_file_that_is_no_anndata(tmp_path):
+    pytest.importorskip("anndata")
+    import h5py
+
+    with h5py.File(tmp_path / "t.h5ad", "w") as file:
+        file["X"] = np.eye(3)
+    with pytest.raises(InputError, match="no AnnData: it has no 'obs'"):
+        read(tmp_path / "t.h5ad")
+
+
 def test_some_variables_of_a_table_beyond_the_limit(tmp_path):
     wide = pd.DataFrame(np.arange(6000).reshape(2, 3000) / 2).add_prefix("g")
     wide.to_csv(tmp_path / "wide.csv", index=False)
@@ -229,6 +345,35 @@ def test_too_many_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 100)
     with pytest.raises(InputError, match="limit is 100 rows"):
         read(saved(tmp_path, "A,B\n" + "1.5,2\n" * 200))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.xlsx", "t.parquet"])
+def test_too_many_cells_are_refused_before_they_are_parsed(tmp_path, monkeypatch, name):
+    frame = pd.DataFrame(np.full((400, 5), 1.5)).add_prefix("g")
+    if name.startswith("t.csv"):
+        frame.to_csv(tmp_path / name, index=False)
+    else:
+        write_table(frame, tmp_path / name)
+    monkeypatch.setattr(limits, "MAX_CELLS", 1000)
+    monkeypatch.setattr(delimited, "_CHUNK", 2000)
+    for parser in ("delimited._read_text", "workbooks.CalamineWorkbook"):
+        monkeypatch.setattr(f"mfcd.tables.{parser}", None)
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", None)
+    with pytest.raises(InputError, match="the limit is .*cells"):
+        read(tmp_path / name)
+
+
+def test_a_stray_cell_far_from_the_table_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["A", "B"], [1, 2], [3, 5]]:
+        book.active.append(row)
+    book.active["XFD1000000"].number_format = "0.0"  # a format alone takes no memory
+    book.save(tmp_path / "t.xlsx")
+    assert len(read(tmp_path / "t.xlsx")[1]) == 2
+    book.active["XFD1000000"] = 1
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="spans 1,000,000 rows and 16,384 columns"):
+        read(tmp_path / "t.xlsx")
 
 
 NAMES = ["=1+1", "<script>", "-x", "@home", "+", "NA", "17", 'a "b", c', "p44/42", "µ"]
