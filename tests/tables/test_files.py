@@ -397,11 +397,13 @@ def test_names_are_not_formulas_in_a_spreadsheet(tmp_path):
     assert (cell.value, cell.data_type) == ("=1+1", "s")
 
 
+# Without those that may pass for a code such as -999.
+READINGS = st.floats(-1e6, 1e6).map(lambda x: round(x, 3)).filter(lambda x: "99" not in str(x))
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
-    rows=st.lists(
-        st.tuples(*[st.floats(-1e6, 1e6).map(lambda x: round(x, 3))] * 3), min_size=1, max_size=8
-    ),
+    rows=st.lists(st.tuples(*[READINGS] * 3), min_size=1, max_size=8),
     dialect=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("|", ".")]),
     label=st.sampled_from(["", "A;B", "A,B", "it's"]),
     title=st.sampled_from(["", "Run 5\n", "Run 5, plate 2; day 3\n\n"]),
