@@ -100,14 +100,17 @@ def _find_code(
         repeats = int((suspects == code).sum()) > 1
         others = np.append(values, earlier())
         others = others[~_among(others, _FIRST + _FURTHER) & ~np.isnan(others)]
-        if len(others) < (_FEWEST_OTHERS if code > -100 else 2) or not np.ptp(others):
+        telling = code <= -_NINES[1] and _among(code, _FIRST)  # even with nothing to compare
+        if len(others) < _FEWEST_OTHERS or not np.ptp(others):
+            if telling:
+                return float(code)
             continue
         low, high, whole = others.min(), others.max(), not (others % 1).any()
         if not repeats and (not _among(code, _FIRST) or whole and low == 0 and 0 < code < 100):
             continue  # one such value in a count's long tail is chance
         far = max(low - code, code - high) > _FAR * (high - low)
         # Among fine readings of either sign, a repeated -999 stands out even where it is near.
-        lone = code < 0 <= low or code <= -_NINES[1] and repeats and not whole
+        lone = code < 0 <= low or telling and repeats and not whole
         if far or lone and _among(code, _FIRST):
             return float(code)
     return None
