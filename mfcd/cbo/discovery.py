@@ -12,6 +12,7 @@ import pandas as pd
 from mfcd.cbo.diagram import Diagram
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Names, Problem
+from mfcd.cbo.unseen import Unseen
 from mfcd.core.errors import InputError, position
 from mfcd.core.fidelity import declared_noise
 from mfcd.core.graphs import ordered_nodes, reached
@@ -47,6 +48,8 @@ class Discovery:
         self._discrete = {
             name for name, at in self._index.items() if data.domains[at].kind != "continuous"
         }
+        self._unseen = Unseen(data, problem)
+        self._discrete |= {n for n in self._unseen.levers if problem.levers[n].doses is not None}
         self._few = _FEW_DISCRETE if any(domain.levels for domain in data.domains) else _FEW
         self._real = data.take((data.level == len(data.fidelities) - 1) & ~data.soft.any(axis=1))
         self._influence = {
@@ -153,7 +156,8 @@ class Discovery:
         middle = self._middle(names)
         designs = np.vstack([middle, self._designs(names, settings)])
         few = self._outcomes(designs, self._few).mean(axis=2)
-        return few[1:] - few[0] + self._outcomes(middle, _MANY).mean(axis=2)
+        unseen = self._spread * self._unseen.effects(names, settings, _PARTICLES, self._seed)
+        return few[1:] - few[0] + self._outcomes(middle, _MANY).mean(axis=2) + unseen
 
     def _middle(self, names: Names) -> np.ndarray:
         return self._designs(names, self._problem.from_unit(names, np.full((1, len(names)), 0.5)))
@@ -168,6 +172,7 @@ class Discovery:
 
     def _outcomes(self, designs: np.ndarray, samples: int) -> np.ndarray:
         """(C, particles, samples) values of the target, as it is modelled."""
+        designs = self._unseen.left_alone(designs)
         step = max(_CHUNK // (_PARTICLES * samples * len(self._variables)), 1)
         outcomes = np.concatenate(
             [

@@ -5,10 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from mfcd.cbo import problem
 from mfcd.cbo.problem import Cost, Lever, Problem
+from mfcd.cbo.unseen import Unseen
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.core.kinds import Domain
@@ -22,10 +21,20 @@ def make_levers(
     cost_per_unit: Mapping[str, float] | None,
 ) -> dict[str, Lever]:
     """The user's description of what can be set, in codes and kept to each variable's kind."""
+    domains = _domains(data, ranges)
     if isinstance(ranges, Mapping) and isinstance(doses or {}, Mapping):  # or it is refused below
-        ranges, doses = _in_codes(data, ranges, doses or {})
+        ranges, doses = _in_codes(domains, ranges, doses or {})
     levers = problem.make_levers(ranges, doses, costs, cost_per_unit)
-    return {name: _restricted(name, lever, _domain(data, name)) for name, lever in levers.items()}
+    for name in levers:
+        known = _domain(data, name).labels
+        if new := domains[name].labels[len(known) :]:
+            warnings.warn(
+                f"no row has the labels {list(new)} of {name!r}, only {list(known)!r:.200}; "
+                "they will be tried, so check their spelling",
+                MfcdWarning,
+                stacklevel=3,
+            )
+    return {name: _restricted(name, lever, domains[name]) for name, lever in levers.items()}
 
 
 def check_target(data: Dataset, target: str) -> None:
@@ -39,9 +48,10 @@ def check_target(data: Dataset, target: str) -> None:
 
 
 def labels(data: Dataset, ranges: Mapping | None = None) -> dict[str, list[str]]:
-    """Each variable's label for every code up to its last. One that no row has is empty."""
+    """Each variable's label for every code up to its last. Those that only `ranges` lists
+    come after the data's own, and a code that neither has is empty."""
     found = {}
-    for name, domain in zip(data.variables, data.domains, strict=True):
+    for name, domain in _domains(data, ranges).items():
         if domain.labels:
             known = dict(zip(domain.levels, domain.labels, strict=True))
             found[name] = [known.get(code, "") for code in range(int(domain.levels[-1]) + 1)]
@@ -49,33 +59,43 @@ def labels(data: Dataset, ranges: Mapping | None = None) -> dict[str, list[str]]
 
 
 def with_unseen_values(data: Dataset, task: Problem) -> list[str]:
-    """The levers that can take a level or label that no row has, or that never varied at all."""
-    found = []
-    for name, lever in task.levers.items():
-        at = position("variable", name, data.variables)
-        seen = np.unique(data.values[~np.isnan(data.values[:, at]), at])
-        if lever.doses is None:
-            is_unseen = len(seen) == 1
-        else:
-            has_levels = bool(data.domains[at].levels) or len(seen) == 1
-            is_unseen = has_levels and not np.isin(lever.doses, seen).all()
-        if is_unseen:
-            found.append(name)
-    return found
+    """The levers that can take a value of which the rows say nothing."""
+    return Unseen(data, task).levers
 
 
 def _domain(data: Dataset, name: object) -> Domain:
     return data.domains[position("variable", name, data.variables)]
 
 
-def _in_codes(data: Dataset, ranges: Mapping, doses: Mapping) -> tuple[dict, dict]:
+def _domains(data: Dataset, ranges: Mapping | None) -> dict[str, Domain]:
+    """Every variable's, with any new labels that `ranges` lists."""
+    domains = dict(zip(data.variables, data.domains, strict=True))
+    for name, span in ranges.items() if isinstance(ranges, Mapping) else ():
+        domain = _domain(data, name)
+        can_grow = domain.labels and not (domain.kind == "binary" and len(domain.labels) == 2)
+        if can_grow and isinstance(span, Collection) and not isinstance(span, str):
+            domains[str(name)] = _with_labels(domain, span)
+    return domains
+
+
+def _with_labels(domain: Domain, given: Iterable[object]) -> Domain:
+    """A new label's place in an order is unknown, so it makes the variable categorical."""
+    for label in given:
+        known = {each.casefold() for each in domain.labels}
+        if isinstance(label, str) and label.strip() and label.casefold() not in known:
+            levels = (*domain.levels, domain.levels[-1] + 1)
+            domain = Domain("categorical", levels, (*domain.labels, str(label)), declared=True)
+    return domain
+
+
+def _in_codes(domains: Mapping[str, Domain], ranges: Mapping, doses: Mapping) -> tuple[dict, dict]:
     """A variable with labels has a list of them for a range, which are then its doses."""
     spans, listed = dict(ranges), dict(doses)
     for name, values in doses.items():
-        if name in ranges and (domain := _domain(data, name)).kind != "continuous":
+        if name in ranges and (domain := domains[str(name)]).kind != "continuous":
             listed[name] = _codes("doses", str(name), domain, values)
     for name, span in ranges.items():
-        if (domain := _domain(data, name)).labels:
+        if (domain := domains[str(name)]).labels:
             codes = _codes("domains", str(name), domain, span)
             spans[name] = min(codes), max(codes)
             if not {*listed.setdefault(name, codes)} <= {*codes}:
@@ -87,6 +107,8 @@ def _codes(option: str, name: str, domain: Domain, values: object) -> list[float
     given = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else []
     if not given:
         raise InputError(f"{option}: {name!r} needs a list of one or more values, not {values!r}")
+    if domain.kind in ("ordinal", "categorical") and not domain.labels:  # a new level may be tried
+        domain = replace(domain, declared=False)
     try:
         return [domain.encode(name, value) for value in given]
     except InputError as error:

@@ -17,7 +17,9 @@ import numpy as np
 from mfcd.core.errors import InputError, position
 
 Columns = Mapping[str, np.ndarray]  # each variable's values, for many settings at once
+Errors = Mapping[str, float]  # the relative error of each variable's values
 Term = Callable[[Columns], Any]
+Test = Callable[[Columns, Errors], Any]
 
 _LONGEST = 2000  # characters; with the limit below, far from the depth that Python can recurse to
 _DEEPEST = 200  # operations within one another
@@ -41,7 +43,7 @@ _RELATIONS = {
     ast.NotEq: "!=",
 }
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`""")  # a label, or a name in backticks
-_ROUNDING = 1e-12  # relative: 0.1 + 0.2 <= 0.3 holds
+ROUNDING = 1e-12  # the relative error that arithmetic in floats may leave
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,33 @@ class Comparison:
     left: Term
     relation: str
     right: Term
+    names: Sequence[str]
 
     def excess(self, columns: Columns) -> np.ndarray:
         """left − right, which is NaN where either is undefined."""
         with np.errstate(all="ignore"):
             return self.left(columns) - self.right(columns)
 
-    def holds(self, columns: Columns) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            left, right = self.left(columns), self.right(columns)
-            equal = np.isclose(left, right, rtol=_ROUNDING, atol=0)
-            less, more = (left < right) & ~equal, (left > right) & ~equal
-        return {"<=": less | equal, "<": less, "==": equal, "!=": less | more}[self.relation]
+    def holds(self, columns: Columns, errors: Errors) -> np.ndarray:
+        """<= and == allow for the values' errors. The others hold only beyond float rounding."""
+        excess = self.excess(columns)
+        if self.relation == "<=":
+            return excess <= self._slack(columns, errors)
+        if self.relation == "==":
+            at_least = {name: max(errors[name], ROUNDING) for name in self.names}
+            return np.abs(excess) <= self._slack(columns, at_least)
+        slack = self._slack(columns, dict.fromkeys(self.names, ROUNDING))
+        return (-excess if self.relation == "<" else np.abs(excess)) > slack
+
+    def _slack(self, columns: Columns, errors: Errors) -> np.ndarray | float:
+        """How far the errors could move the excess."""
+        excess, total = self.excess(columns), 0.0
+        for name in self.names:
+            if errors[name]:
+                moved = self.excess({**columns, name: columns[name] * (1 - errors[name])})
+                with np.errstate(invalid="ignore"):
+                    total = total + np.nan_to_num(np.abs(moved - excess), posinf=0)
+        return total
 
 
 @dataclass(frozen=True)
@@ -70,7 +87,7 @@ class Condition:
     """Comparisons joined by `and` or `or`."""
 
     names: frozenset[str]
-    holds: Callable[[Columns], np.ndarray]
+    holds: Test
     required: list[Comparison]  # those that must each hold, as they stand under no `or`
 
 
@@ -87,7 +104,7 @@ def parse(
 class _Parser:
     def __init__(self, text: str, variables: list[str], labels: Mapping[str, Sequence[str]]):
         self._variables, self._labels = variables, labels
-        self._names: set[str] = set()
+        self._names: list[str] = []  # in the order that they were met
         self._aliases: dict[str, str] = {}
         if len(text) > _LONGEST:
             raise InputError(f"it is longer than {_LONGEST} characters")
@@ -107,8 +124,6 @@ class _Parser:
         if level:
             raise InputError(f"it is more than {_DEEPEST} operations deep")
         holds, required = self._condition(tree)
-        if not self._names:
-            raise InputError("it names no variable; put backticks around a name such as `17`")
         return Condition(frozenset(self._names), holds, required)
 
     def _alias(self, match: re.Match[str]) -> str:
@@ -118,7 +133,7 @@ class _Parser:
         self._aliases[alias] = match[1]
         return f" {alias} "
 
-    def _condition(self, node: ast.expr) -> tuple[Term, list[Comparison]]:
+    def _condition(self, node: ast.expr) -> tuple[Test, list[Comparison]]:
         if isinstance(node, ast.BoolOp):
             parts = [self._condition(each) for each in node.values]
             tests = [test for test, _ in parts]
@@ -140,10 +155,14 @@ class _Parser:
                 name, label = self._name(one), other.value
                 if name in self._labels and isinstance(label, str) and relation in ("==", "!="):
                     code = position(f"label of {name!r}:", label, self._labels[name])
-                    return Comparison(operator.itemgetter(name), relation, _constant(code))
+                    return Comparison(operator.itemgetter(name), relation, _constant(code), [])
         if relation.startswith(">"):
             left, relation, right = right, relation.replace(">", "<"), left
-        return Comparison(self._term(left), relation, self._term(right))
+        start = len(self._names)
+        terms = self._term(left), self._term(right)
+        if not (names := sorted(set(self._names[start:]))):
+            raise InputError("it compares no variable; put backticks around a name such as `17`")
+        return Comparison(terms[0], relation, terms[1], names)
 
     def _term(self, node: ast.expr) -> Term:
         match node:
@@ -174,7 +193,7 @@ class _Parser:
         written = ast.get_source_segment(self._source, node) or node.id
         name = self._aliases.get(written, written)
         position("variable with a domain", name, self._variables)
-        self._names.add(name)
+        self._names.append(name)
         return name
 
 
@@ -189,5 +208,5 @@ def _applied(function: Callable[[Any], Any], term: Term) -> Term:
     return lambda columns: function(term(columns))
 
 
-def _folded(function: Callable[[Any, Any], Any], terms: Sequence[Term]) -> Term:
-    return lambda columns: reduce(function, [term(columns) for term in terms])
+def _folded(function: Callable[[Any, Any], Any], parts: Sequence[Callable]) -> Callable:
+    return lambda *given: reduce(function, [part(*given) for part in parts])

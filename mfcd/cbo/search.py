@@ -14,15 +14,20 @@ import pandas as pd
 
 from mfcd.cbo import noise
 from mfcd.cbo.acquisition import log_clearance, log_improvement
-from mfcd.cbo.constraints import Region
+from mfcd.cbo.candidates import Candidates
+from mfcd.cbo.novelty import Novelty
 from mfcd.cbo.prior import Prior
-from mfcd.cbo.problem import Names, Problem, Setting, fill_cube
+from mfcd.cbo.problem import Names, Problem, Setting
+from mfcd.cbo.region import Region
+from mfcd.cbo.success import Success
 from mfcd.cbo.surrogate import Surrogate
 
 Readings = Mapping[Names, np.ndarray]  # per set, rows of its variables' values and then the target
+_Moments = tuple[np.ndarray, np.ndarray]  # as `Surrogate.predict` gives them
+# The power of the probability of success. At 1 the search gambles on long shots, as it does not
+# count what a success teaches about the target, while a failure teaches nothing.
+_CAUTION = 2
 _ZOOMS = (0.05, 0.01)  # the spread of each round of local search, as a share of the range
-_NEARBY = 64  # candidates per round
-_STOPS = 7  # values tried along each axis
 
 
 @dataclass(frozen=True)
@@ -50,13 +55,14 @@ class _Fit:
     key: tuple
     surrogate: Surrogate
     tried: np.ndarray
+    is_allowed: np.ndarray  # which of those may be recommended
     candidates: np.ndarray
-    predictions: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    predictions: dict[tuple[int, bool], _Moments] = field(default_factory=dict)
 
 
 class Search:
-    """`sets` gives the probability that each exploration set is possibly optimal, and `observed`
-    holds observations of the target. Inside, the target is centred, scaled and minimised."""
+    """`sets` gives the probability that each exploration set is possibly optimal. `observations`
+    has the target and the levers. Inside, the target is centred, scaled and minimised."""
 
     def __init__(
         self,
@@ -72,6 +78,9 @@ class Search:
         observed = observations[problem.target].dropna().to_numpy()
         self._observed, self._noise_std, self._seed = self._modelled(observed), noise_std, seed
         self._least_noise = least_noise
+        self._novelty = Novelty(problem, observations)
+        self._may_leave_alone = Region(problem, ()).contains(np.empty((1, 0)))[0]
+        self._by_set: dict[Names, Candidates] = {}
         self._fits: dict[Names, _Fit] = {}
 
     def update(
@@ -79,6 +88,7 @@ class Search:
     ) -> None:
         """The sets in `barred` are fitted, but never reported as the best."""
         self._barred, self._failed = barred, failed
+        self._success_model: Success | None = None
         self._readings = {
             names: np.column_stack([rows[:, :-1], self._modelled(rows[:, -1])])
             for names, rows in readings.items()
@@ -102,7 +112,7 @@ class Search:
         return self._reported(self._best())
 
     def suggest(self, budget: float, avoid: Sequence[Setting]) -> Estimate | None:
-        """The best experiment that costs at most `budget`, away from those in `avoid`."""
+        """The best experiment that costs at most `budget`, away from failures and from `avoid`."""
         return self._reported(self._suggest(budget, [*avoid, *self._failed]))
 
     def _modelled(self, target: np.ndarray) -> np.ndarray:
@@ -116,58 +126,91 @@ class Search:
         return Estimate(found.intervention, mean, mean * found.std)
 
     def _best(self) -> Estimate | None:
-        found = [each for each in [self._untouched()] if each]
+        found = [each for each in [self._untouched()] if each and self._may_leave_alone]
         for names, fit in self._fits.items():
-            if len(fit.tried) and names not in self._barred:
-                mean, std = (each[:, : len(fit.tried)] for each in self._predictions(names))
-                # What was run outside the ranges informs the fit, but is not to be recommended.
-                allowed = np.isclose(fit.candidates[: len(fit.tried)], fit.tried, atol=0).all(1)
-                if not allowed.any():
-                    continue
-                index = np.where(allowed, mean.mean(0), np.inf).argmin()
+            # What was run outside the ranges or constraints informs the fit, but is never the best.
+            if fit.is_allowed.any() and names not in self._barred:
+                mean, std = self._predictions(names, of_tried=True)
+                index = np.where(fit.is_allowed, mean.mean(0), np.inf).argmin()
                 found.append(self._estimate(names, fit.tried[index], mean[:, index], std[:, index]))
         return min(found, key=lambda each: self._problem.sign * each.mean, default=None)
 
     def _suggest(self, budget: float, avoid: Sequence[Setting]) -> Estimate | None:
         best = self._best()
-        if {} not in avoid and self._needs_control(best):
-            return self._untouched() or Estimate({}, np.nan, np.nan)
+        control = self._untouched() or Estimate({}, np.nan, np.nan)
+        if {} not in avoid and self._needs_control(best, is_last=False):
+            return control
         bar = 0.0 if best is None else float(self._standard(best.mean))
+        pick = partial(self._pick, bar, budget, avoid)
 
-        def score(names: Names, values: np.ndarray, predicted: tuple | None = None) -> np.ndarray:
-            mean, std = predicted or self._predict(names, values)
-            costs = self._problem.costs(names, values)
-            total = log_improvement(bar, mean, std, noise.LEVELS[self._levels[names]])
-            total += np.log(self._sets[names] / costs) + self._log_clearance(names, values, avoid)
-            allowed = Region(self._problem, names).contains(values)
-            return np.where(allowed & (costs <= budget + 1e-9), total, -np.inf)
+        explored = [names for names in self._sets if names]
+        offered = [n for n in explored if len(self._fits[n].candidates)]
+        picks = [pick(n, self._fits[n].candidates, self._predictions(n)) for n in offered]
+        if not any(picks):  # a few settings may be left that were not among the candidates
+            picks = [pick(n, self._candidates(n).region.examples) for n in explored]
+        winner = max(filter(None, picks), default=None)
+        if winner is None:
+            is_last = self._noise_std == 0 and {} not in avoid
+            return control if is_last and self._needs_control(best, is_last) else None
 
-        def pick(names: Names, values: np.ndarray, predicted: tuple | None = None) -> _Pick:
-            mean, std = predicted = predicted or self._predict(names, values)
-            scores = score(names, values, predicted)
-            index = scores.argmax()
-            return _Pick(scores[index], names, values[index], mean[:, index], std[:, index])
-
-        winner = (
-            max(
-                pick(names, self._fits[names].candidates, self._predictions(names))
-                for names in self._sets
-                if names
-            )
-            if any(self._sets)
-            else None
-        )
-        if winner is None or winner.score == -np.inf:
-            return None
         names, random = winner.names, np.random.default_rng(self._seed)
+        candidates, score = self._candidates(names), partial(self._score, bar, budget, avoid, names)
         for zoom in _ZOOMS:
-            values = self._around(names, winner.values, zoom, random)
+            values = candidates.around(winner.values, zoom, random)
             if len(names) > 2:
-                values = np.vstack(
-                    [self._climb(names, winner.values, partial(score, names)), values]
-                )
-            winner = max(winner, pick(names, values))
+                values = np.vstack([candidates.climb(winner.values, score), values])
+            winner = max(winner, pick(names, values) or winner)
         return self._estimate(names, winner.values, winner.mean, winner.std)
+
+    def _pick(
+        self,
+        bar: float,
+        budget: float,
+        avoid: Sequence[Setting],
+        names: Names,
+        values: np.ndarray,
+        predicted: _Moments | None = None,
+    ) -> _Pick | None:
+        """The best of `values`, if any may be run."""
+        if not len(values):
+            return None
+        mean, std = predicted = predicted or self._predict(names, values)
+        scores = self._score(bar, budget, avoid, names, values, predicted)
+        index = scores.argmax()
+        if scores[index] == -np.inf:
+            return None
+        return _Pick(scores[index], names, values[index], mean[:, index], std[:, index])
+
+    def _score(
+        self,
+        bar: float,
+        budget: float,
+        avoid: Sequence[Setting],
+        names: Names,
+        values: np.ndarray,
+        predicted: _Moments | None = None,
+    ) -> np.ndarray:
+        """The logarithm of the expected improvement per cost; −∞ for what may not be run."""
+        mean, std = predicted or self._predict(names, values)
+        costs = self._problem.costs(names, values)
+        total = log_improvement(bar, mean, std, noise.LEVELS[self._levels[names]])
+        total += np.log(self._sets[names] / costs) + self._log_clearance(names, values, avoid)
+        if any(self._failed):
+            total += _CAUTION * self._success().log_probability(names, values)
+        may_run = costs <= budget + 1e-9
+        if self._noise_std == 0 and names in self._readings:
+            may_run &= ~self._candidates(names).repeats(values, self._readings[names][:, :-1])
+        return np.where(may_run, total, -np.inf)
+
+    def _success(self) -> Success:
+        if self._success_model is None:
+            worked = [
+                dict(zip(names, row, strict=True))
+                for names, fit in self._fits.items()
+                for row in fit.tried.tolist()
+            ]
+            self._success_model = Success(self._problem, worked, list(filter(None, self._failed)))
+        return self._success_model
 
     def _units(self) -> tuple[float, float]:
         """The target's centre, and how far it typically is from a prior's mean. The latter moves in
@@ -202,11 +245,17 @@ class Search:
         )
 
     def _inputs(self, names: Names, values: np.ndarray) -> np.ndarray:
+        """The rows that `CausalKernel` takes."""
         unit, prior = self._problem.to_unit(names, values), self._prior(names)
         if prior is None or not len(unit):
-            return np.column_stack([unit, np.zeros(len(unit))])
-        mean, sigma = prior(self._problem.to_model(names, values))
-        return np.column_stack([unit, sigma / self._scale, self._standard(mean)])
+            return np.column_stack([unit, np.zeros((len(unit), 2))])
+        modelled = self._problem.to_model(names, values)
+        mean, sigma = prior(modelled)
+        mean = self._standard(mean)
+        # Where nothing was observed, all the harm that the prior predicts may be its own error.
+        novelty = np.maximum(self._novelty(names, values), prior.novelty(modelled))
+        error = novelty * np.hypot(1, np.maximum(mean, 0))
+        return np.column_stack([unit, error, sigma / self._scale, mean])
 
     def _fit(self, names: Names) -> _Fit:
         rows = self._readings.get(names, np.empty((0, len(names) + 1)))
@@ -217,52 +266,33 @@ class Search:
         unordered = [i for i, name in enumerate(names) if self._problem.levers[name].is_categorical]
         surrogate = Surrogate(self._inputs(names, values), y, len(names), unordered)
         tried = values[surrogate.representatives]
-        spread = fill_cube(len(names), 128 if len(names) == 1 else 256, self._seed + len(rows))
-        fresh = [self._problem.allowed(names, self._problem.from_unit(names, spread))]
+        candidates = self._candidates(names)
+        fresh = [candidates.spread(self._seed + len(rows))]
         if len(rows):
             random = np.random.default_rng([self._seed, len(rows)])
-            fresh.append(self._around(names, values[y.argmin()], _ZOOMS[0], random))
+            fresh.append(candidates.around(values[y.argmin()], _ZOOMS[0], random))
         if self._prior(names) is not None:
-            middle = self._problem.allowed(
-                names, self._problem.from_unit(names, np.full((1, len(names)), 0.5))
-            )
-            fresh.append(self._climb(names, middle[0], lambda x: -self._inputs(names, x)[:, -1]))
-        # The cheapest setting must be on offer when the budget is nearly spent.
-        fresh.append(self._problem.allowed(names, np.zeros((1, len(names)))))
-        candidates = np.vstack([self._problem.allowed(names, tried), *fresh])
-        return _Fit(key, surrogate, tried, candidates)
+            for middle in candidates.from_unit(np.full((1, len(names)), 0.5)):
+                fresh.append(candidates.climb(middle, lambda x: -self._inputs(names, x)[:, -1]))
+        fresh.append(candidates.cheapest())  # for when the budget is nearly spent
+        again = candidates.region.moved_inside(tried)
+        is_allowed = candidates.can_be_recommended(tried)
+        return _Fit(key, surrogate, tried, is_allowed, np.vstack([again, *fresh]))
 
-    def _predictions(self, names: Names) -> tuple[np.ndarray, np.ndarray]:
-        """At a set's candidates, which begin with the settings that have been tried."""
-        fit, level = self._fits[names], self._levels[names]
-        if level not in fit.predictions:
-            fit.predictions[level] = self._predict(names, fit.candidates)
-        return fit.predictions[level]
+    def _candidates(self, names: Names) -> Candidates:
+        if names not in self._by_set:
+            self._by_set[names] = Candidates(self._problem, names)
+        return self._by_set[names]
 
-    def _predict(self, names: Names, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _predictions(self, names: Names, of_tried: bool = False) -> _Moments:
+        """At a set's candidates, or at the settings that have been tried."""
+        fit, key = self._fits[names], (self._levels[names], of_tried)
+        if key not in fit.predictions:
+            fit.predictions[key] = self._predict(names, fit.tried if of_tried else fit.candidates)
+        return fit.predictions[key]
+
+    def _predict(self, names: Names, values: np.ndarray) -> _Moments:
         return self._fits[names].surrogate.predict(self._inputs(names, values), self._levels[names])
-
-    def _climb(
-        self, names: Names, start: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """Settings that make the 1, 2, ... best moves along single axes from `start`. With many
-        variables, random candidates would never come near the corner where an optimum lies."""
-        width = len(names)
-        stops = self._problem.from_unit(names, np.linspace(0, 1, _STOPS)[:, None])
-        stops = np.vstack([start, self._problem.allowed(names, stops)])
-        moves = np.where(np.eye(width, dtype=bool)[:, None], stops, start)
-        scores = score(moves.reshape(-1, width)).reshape(width, -1)
-        rank = np.argsort(np.argsort(-scores.max(1)))
-        best = stops[scores.argmax(1), np.arange(width)]
-        return np.where(rank <= np.arange(width)[:, None], best, start)
-
-    def _around(
-        self, names: Names, center: np.ndarray, zoom: float, random: np.random.Generator
-    ) -> np.ndarray:
-        unit = self._problem.to_unit(names, center) + zoom * random.normal(
-            size=(_NEARBY, len(names))
-        )
-        return self._problem.allowed(names, self._problem.from_unit(names, unit))
 
     def _untouched(self) -> Estimate | None:
         """The target's mean with nothing set, from observations and control experiments."""
@@ -279,17 +309,18 @@ class Search:
             return None
         return Estimate({}, float(np.average(means, weights=precisions)), sum(precisions) ** -0.5)
 
-    def _needs_control(self, best: Estimate | None) -> bool:
+    def _needs_control(self, best: Estimate | None, is_last: bool) -> bool:
         """Setting nothing is free, so a gain per cost cannot rank it. It is run once, if it may
-        still be the best after as many results as the other sets could each have had three."""
-        if () not in self._sets or () in self._readings:
+        still be the best after as many results as the other sets could each have had three, or
+        when it `is_last` of all that can be run."""
+        if () not in self._sets or () in self._readings or not self._may_leave_alone:
             return False
         untouched = self._untouched()
         if untouched is None or best is None:
             return True
         results = sum(map(len, self._readings.values()))
         close = abs(untouched.mean - best.mean) <= 2 * untouched.std
-        return close and results >= 3 * (len(self._sets) - 1)
+        return close and (is_last or results >= 3 * (len(self._sets) - 1))
 
     def _log_clearance(
         self, names: Names, values: np.ndarray, avoid: Sequence[Setting]

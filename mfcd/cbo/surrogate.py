@@ -20,12 +20,14 @@ _MAX_POINTS = 128  # beyond this, neighbouring results are averaged
 
 
 class CausalKernel:
-    """k(x, x′) = smooth(x, x′) + σ(x)·σ(x′) + t² m(x)m(x′), for a batch of hyperparameters.
+    """k(x, x′) = smooth(x, x′) + σ(x)·σ(x′) + t² m(x)m(x′) + u(x)u(x′) Matérn(x, x′), for a batch
+    of hyperparameters.
 
-    Inputs are rows [x in the unit cube, σ(x), m(x)]: the causal prior has mean m and standard
+    Inputs are rows [x in the unit cube, u(x), σ(x), m(x)]: the causal prior has mean m and standard
     deviation |σ|. The paper's σ is a scalar, which gives all of the prior's errors one sign; as a
-    vector it keeps their correlations. The last term lets results scale down a mean that proves
-    wrong. The smooth part is a plane, a Matérn 5/2 term in all variables, and one in each alone.
+    vector it keeps their correlations. The term in t lets results scale down a mean that proves
+    wrong, and u is how wrong it may be where nothing was observed.
+    The smooth part is a plane, a Matérn 5/2 term in all variables, and one in each alone.
 
     Any two categories of a variable whose position is in `unordered` lie a whole range apart, and
     the plane has no slope along it.
@@ -50,10 +52,11 @@ class CausalKernel:
             gap = np.abs(a[..., i] - b[..., i])
             gap = (np.sign(gap) if i in self._unordered else gap) * (5**0.5 / length)
             squares, alone = squares + gap * gap, alone + _matern(gap)
+        joint = joint + a[..., width] * b[..., width]
         smooth = joint * _matern(np.sqrt(squares)) + additive / width * alone
         sloped = [i for i in range(width) if i not in self._unordered]
         tilt = 1 + 4 / width * _dot(a[..., sloped] - 0.5, b[..., sloped] - 0.5)
-        causal = _dot(a[..., width:-1], b[..., width:-1])
+        causal = _dot(a[..., width + 1 : -1], b[..., width + 1 : -1])
         return smooth + plane * tilt + causal + distrust * (a[..., -1] * b[..., -1])
 
 

@@ -105,7 +105,7 @@ def test_what_the_kinds_rule_out_is_named(study, target, domains, options, messa
 
 
 def test_a_result_says_the_same_of_every_other_category():
-    inputs = np.column_stack([np.linspace(0, 1, 9), np.zeros(9)])
+    inputs = np.column_stack([np.linspace(0, 1, 9), np.zeros((9, 2))])
     surrogate = Surrogate(inputs[:1], np.array([2.0]), width=1, unordered=[0])
     for moment in surrogate.predict(inputs, level=0):
         assert np.allclose(moment[:, 1:], moment[:, [1]])
