@@ -3,7 +3,7 @@
 Either failures come by chance alone, or there is also a region where every experiment fails: that
 in which a Gaussian process g is negative. So P(success | x) = (1 − ε) 1[g(x) > 0]. Models with and
 without a region are averaged by their evidence. Without a region the probability is the same
-everywhere, so failures by chance leave the search as it is.
+everywhere, so failures by chance do little to steer the search.
 """
 
 from collections.abc import Sequence
@@ -105,7 +105,7 @@ class Success:
 
 @cache
 def _hyperparameters(width: int) -> np.ndarray:
-    """Rows [ε, the dome's height, the curved part's share, its length scale, each variable's share].
+    """Rows [ε, the dome's height, the curved share, its length scale, each variable's share].
 
     Half have no failures by chance, as in a simulation, and half have no dome. Boundaries run from
     all but flat to wholly curved, and may depend on few of the variables.
