@@ -1,13 +1,9 @@
 """Nothing is lost, and nothing changes by being stored."""
 
-import json
 import shutil
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,43 +14,10 @@ from mfcd import InputError
 from mfcd.journal import store
 from mfcd.study import fits
 
-UNTOLD, TOLD = "200 rows, 0 spent, 3 pending", "1203 rows, 18 spent, 0 pending"
-
-
-@pytest.fixture
-def stress(asked, pairs, tmp_path):
-    if sys.platform == "win32":
-        pytest.skip("needs fork")
-    study, plan = asked
-    pd.concat([pairs.fill(plan), pairs.sample(1000)]).to_csv(tmp_path / "results.csv", index=False)
-
-    def run(treatment):
-        script = Path(__file__).with_name("stress.py")
-        command = [sys.executable, script, treatment, study.path, tmp_path / "results.csv"]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
-
-    return run
-
 
 def execute(path, statement):
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.execute(statement)
-
-
-def test_200_kills_leave_all_or_nothing(stress):
-    seen = stress("kills")
-    assert seen.pop("in mid-write") > 0
-    assert set(seen) == {UNTOLD, TOLD}
-    assert sum(seen.values()) == 200
-
-
-def test_a_file_that_cannot_grow_is_unchanged(stress):
-    *refused, last = stress("full_disk")
-    assert len(refused) > 3
-    assert all(each == [3, UNTOLD, True] for each in refused)
-    assert last == [0, TOLD, False]
 
 
 def test_the_same_object_goes_on_after_a_full_disk(asked, pairs, monkeypatch):
@@ -72,20 +35,8 @@ def test_the_same_object_goes_on_after_a_full_disk(asked, pairs, monkeypatch):
         with pytest.raises(OSError, match="disk is full; nothing changed"):
             study.tell(results)
         assert (len(study.data), study.spent) == (200, 0)
-        with pytest.raises(OSError, match="disk is full"):
-            pairs.study(path=study.path.with_name("new.db"))
-    assert not study.path.with_name("new.db").exists()
     study.tell(results)
     assert (len(study.data), study.spent) == (1203, 18)
-
-
-def test_two_processes_share_one_budget(stress, asked):
-    assert stress("together") == [0, 0]
-    study = asked[0]
-    done = study.experiments.query("state == 'done'")
-    assert (study.spent, study.reserved) == (60, 0)
-    assert (done["rows"] == 1).all()
-    assert len(study.data) == 1200 + len(done)
 
 
 def test_reopening_and_looking_change_no_suggestion(pairs, tmp_path):

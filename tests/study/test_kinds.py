@@ -1,6 +1,5 @@
 """A study of discrete variables speaks the user's labels, and plans only what can be run."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
