@@ -16,6 +16,7 @@ from mfcd.cbo.unseen import Unseen
 from mfcd.core.errors import InputError, position
 from mfcd.core.fidelity import declared_noise
 from mfcd.core.graphs import ordered_nodes, reached
+from mfcd.posterior.base import likely_graph
 
 if TYPE_CHECKING:
     from mfcd.posterior.base import Posterior
@@ -103,7 +104,7 @@ class Discovery:
         it further than it may itself be set. Setting an effect hides its causes, so one search
         takes effects first and the other takes causes first.
         """
-        order = ordered_nodes(self._posterior._summary(), sorted(self._variables))
+        order = ordered_nodes(likely_graph(self._posterior), sorted(self._variables))
         names = [name for name in order if self._influence.get(name, 0) > 0]
         designs = np.array([self._descend(each) for each in ([], names[::-1], names)])
         loss = self._problem.sign * self._outcomes(designs, _MANY).mean(axis=2)

@@ -69,6 +69,8 @@ def amended(problem: Problem, changes: Mapping[str, Any]) -> Problem:
             raise InputError(f"{option} must be a mapping from variables, not {each!r:.80}")
         given[option] = {str(name): value for name, value in each.items()}
     names = list(dict.fromkeys([*problem.levers, *given["domains"]]))
+    if problem.target in names:
+        raise InputError(f"the target {problem.target!r} cannot be set, so it has no domain")
     for option, each in given.items():
         for name in each:
             position(f"variable in {option}", name, names)

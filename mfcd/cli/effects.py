@@ -5,7 +5,7 @@ import typer
 
 from mfcd.cli import parameters as given
 from mfcd.cli.fit_flags import with_fit_flags
-from mfcd.cli.output import count, hint, out, show, working
+from mfcd.cli.output import PROBABILITY, count, hint, out, show, working
 from mfcd.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _posterior(source: Path, options: dict[str, Any]) -> "Posterior":
     import mfcd
     from mfcd.cli.fit import fit_table
 
-    if not _is_study(source):
+    if not is_study(source):
         return fit_table(source, options)
     if options:
         raise InputError(f"{source} is a study, which has its own options: {', '.join(options)}")
@@ -72,7 +72,7 @@ def _holds_effects(path: Path) -> bool:
         return False
 
 
-def _is_study(path: Path) -> bool:
+def is_study(path: Path) -> bool:
     if not path.is_file():
         return path.suffix == ".mfcd"
     with path.open("rb") as file:
@@ -86,7 +86,7 @@ def _show(table: "pd.DataFrame", level: float, everything: bool) -> None:
         named = [name if amount else f"P({name} = {label})" for name, label, amount in pairs]
         shown = shown.assign(effect=named).drop(columns="category")
     if len(shown):
-        show(shown, count(len(shown), "effect"), {"probability": ".2f"})
+        show(shown, count(len(shown), "effect"), {"probability": PROBABILITY})
         hint(
             "\nThe change in the effect's mean when the cause is set to value instead of baseline, "
             f"with its {100 * level:g}% interval. The probability is that of a directed path."

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from mfcd.cli import parameters as given
 from mfcd.cli.fit_flags import with_fit_flags
-from mfcd.cli.output import count, hint, out, show, working
+from mfcd.cli.output import PROBABILITY, count, hint, out, show, working
 
 if TYPE_CHECKING:
     from mfcd.posterior import Posterior
@@ -82,7 +82,7 @@ def _show_graph(posterior: "Posterior") -> None:
     out.print(describe_data(posterior))
     if len(edges):
         edges[""] = list(map(_bar, edges["probability"], edges["reversed"]))
-        formats = {"probability": ".2f", "reversed": ".2f", "strength": "+.3f"}
+        formats = {"probability": PROBABILITY, "reversed": PROBABILITY, "strength": "+.3f"}
         show(edges, count(len(edges), "likely edge"), formats)
     else:
         out.print("No edge is more likely than not.")

@@ -22,6 +22,7 @@ def init(
 ) -> None:
     """Start a study file from a table of measurements."""
     import mfcd
+    from mfcd.posterior.base import likely_graph
     from mfcd.study.study import space_of
     from mfcd.study.uncertainty import open_pairs
 
@@ -38,7 +39,7 @@ def init(
     out.print(f"  can be set  {count(len(space_of(study).variables), 'variable')}")
     out.print(f"  fidelities  {costs}")
     out.print(
-        f"  graph       {count(posterior._summary().number_of_edges(), 'likely edge')}, "
+        f"  graph       {count(likely_graph(posterior).number_of_edges(), 'likely edge')}, "
         f"{count(len(open_pairs(posterior)), 'pair')} still uncertain"
     )
     budget = min(3 * fidelities[-1].cost, study.budget or float("inf"))

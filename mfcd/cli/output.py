@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
+PROBABILITY = "probability"  # a format: two decimals, or three rather than round onto a threshold
 _UNWRAPPED = 10_000  # columns; in a file or a pipe, each row of a table keeps to one line
 
 
@@ -79,5 +80,8 @@ def _cell(cell: object, spec: str) -> Text:
         return cell
     if isinstance(cell, Real) and not isinstance(cell, Integral):
         value = float(cell)
+        if spec == PROBABILITY:
+            near = round(value, 2) in (0.05, 0.5, 0.95) and round(value, 2) != round(value, 3)
+            spec = ".3f" if near else ".2f"
         return Text("" if math.isnan(value) else format(value, spec) if spec else number(value))
     return Text("" if cell is None else str(cell))

@@ -8,7 +8,7 @@ from mfcd.cli import parameters as given
 from mfcd.cli.experiments import open_file, show_amendments, show_budget, show_outcomes, show_plan
 from mfcd.cli.fit import describe_data
 from mfcd.cli.optimize import show_best
-from mfcd.cli.output import count, hint, number, out, show, working
+from mfcd.cli.output import PROBABILITY, count, hint, number, out, show, working
 from mfcd.core.errors import MfcdWarning
 
 if TYPE_CHECKING:
@@ -62,13 +62,18 @@ def status(
 
 
 def _show_uncertainty(study: "Study", everything: bool) -> None:
-    from mfcd.study.uncertainty import SETTLED, is_settled, open_pairs
+    from mfcd.posterior.base import likely_graph
+    from mfcd.study.uncertainty import SETTLED, is_settled, open_pairs, says_little
 
     pairs = open_pairs(study.posterior).drop(columns="entropy")
     if len(pairs):
         cut = not everything and len(pairs) > _SHOWN
         title = f"Still uncertain: {count(len(pairs), 'pair')}" + cut * f" (the first {_SHOWN})"
-        show(pairs.head(_SHOWN) if cut else pairs, title, dict.fromkeys(pairs.columns, ".2f"))
+        show(pairs.head(_SHOWN) if cut else pairs, title, dict.fromkeys(pairs.columns, PROBABILITY))
+    elif says_little(study.posterior):
+        out.print(
+            "\nThe data say little: edges are expected, but no pair is likely to have one yet."
+        )
     elif not is_settled(study.posterior):
         out.print("\nThe model is sure of every pair, but the warnings below put that in doubt.")
     else:
@@ -77,6 +82,6 @@ def _show_uncertainty(study: "Study", everything: bool) -> None:
             "further experiments are unlikely to be worth their cost."
         )
     first, last = study.history["uncertainty"].iloc[[0, -1]]
-    edges = count(study.posterior._summary().number_of_edges(), "likely edge")
+    edges = count(likely_graph(study.posterior).number_of_edges(), "likely edge")
     start = f", from {number(round(first, 2))} at the start" if first != last else ""
     out.print(f"\n{edges}. Uncertainty is {number(round(last, 2))} nats{start}.")

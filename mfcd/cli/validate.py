@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mfcd.cli import parameters as given
-from mfcd.cli.effects import _is_study
+from mfcd.cli.effects import is_study
 from mfcd.cli.fit_flags import with_fit_flags
 from mfcd.cli.output import count, hint, out, show, working
 from mfcd.core.errors import InputError
@@ -51,7 +51,7 @@ def validate(
     if not output.parent.is_dir():
         raise InputError(f"--output: there is no folder {output.parent}")
     with working("Refitting without each set of conditions"):
-        if _is_study(source):
+        if is_study(source):
             result = validation.validate(mfcd.load(source), folds, level, **options)
         else:  # one configuration file serves `fit` and `init`
             options = {key: each for key, each in options.items() if key in FitOptions.model_fields}

@@ -104,12 +104,16 @@ def _as_run(entry: Entry, layout: Layout) -> dict[str, object]:
 
 def _setting(values: Mapping[int, float | str], layout: Layout) -> dict[str, object]:
     """`value` serves an experiment with one target, and `setting`, in words, one with any."""
-    words = [
-        f"{layout.variables[at]} = {value if isinstance(value, str) else format(value, '.6g')}"
-        for at, value in sorted(values.items())
-    ]
     only = next(iter(values.values())) if len(values) == 1 else math.nan
-    return {"value": only, "setting": "; ".join(words)}
+    named = {layout.variables[at]: values[at] for at in sorted(values)}
+    return {"value": only, "setting": in_words(named)}
+
+
+def in_words(setting: Mapping[str, float | str]) -> str:
+    return "; ".join(
+        f"{name} = {value if isinstance(value, str) else format(value, '.6g')}"
+        for name, value in setting.items()
+    )
 
 
 def _value_set(samples: Samples, at: int, layout: Layout) -> float | str:

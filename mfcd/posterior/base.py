@@ -123,28 +123,15 @@ class Posterior(ABC):
         The strength is the direct effect, averaged over the graphs that have the edge: the standard
         deviations that the effect moves for one of the cause, or when a switch or treatment is on.
         """
-        graph = self._summary()
+        graph = likely_graph(self)
         nx.set_edge_attributes(graph, self._strengths, "strength")
         return graph
-
-    def _summary(self) -> nx.DiGraph:
-        """`graph` without the strengths, which take a simulation."""
-        p, names = self.edge_probabilities().to_numpy(), self.variables
-        graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
-        pairs = [
-            (i, j) if p[i, j] >= p[j, i] else (j, i) for i, j in np.argwhere(np.triu(p + p.T > 0.5))
-        ]
-        for pair in sorted(pairs, key=lambda pair: -p[pair]):
-            edge = without_cycle(graph, *pair)
-            if p[edge] > 0:
-                graph.add_edge(*edge, probability=float(p[edge]))
-        return nx.relabel_nodes(graph, dict(enumerate(names)))
 
     @cached_property
     def _strengths(self) -> dict[tuple[str, str], float]:
         names = self.variables
         index = {name: v for v, name in enumerate(names)}
-        found = edge_strengths(self, [(index[a], index[b]) for a, b in self._summary().edges])
+        found = edge_strengths(self, [(index[a], index[b]) for a, b in likely_graph(self).edges])
         return {(names[i], names[j]): strength for (i, j), strength in found.items()}
 
     def particles(self, count: int, seed: int = 0) -> Particles:
@@ -263,3 +250,17 @@ def _check_level(level: float) -> float:
     if not isinstance(level, Real) or not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, not {level!r}")
     return float(level)
+
+
+def likely_graph(posterior: Posterior) -> nx.DiGraph:
+    """`posterior.graph()` without the strengths, which take a simulation."""
+    p, names = posterior.edge_probabilities().to_numpy(), posterior.variables
+    graph = nx.empty_graph(len(names), create_using=nx.DiGraph)
+    pairs = [
+        (i, j) if p[i, j] >= p[j, i] else (j, i) for i, j in np.argwhere(np.triu(p + p.T > 0.5))
+    ]
+    for pair in sorted(pairs, key=lambda pair: -p[pair]):
+        edge = without_cycle(graph, *pair)
+        if p[edge] > 0:
+            graph.add_edge(*edge, probability=float(p[edge]))
+    return nx.relabel_nodes(graph, dict(enumerate(names)))

@@ -17,6 +17,7 @@ from markupsafe import Markup
 
 from mfcd import __version__
 from mfcd.journal import journal_of
+from mfcd.journal.views import in_words
 from mfcd.report import labels, plots, prose, tables, terms
 from mfcd.report.effects import effect_rows
 from mfcd.report.export import refuse_table_name
@@ -101,8 +102,12 @@ def _next_experiments(study: Study) -> dict[str, Any]:
     strategy = study.options["strategy"]
     if strategy is None:  # the user's own, which a study file does not hold
         return {"rows": [], "strategy": "", "saturated": False, "exhausted": False}
-    plan, columns = study.preview(n=PROPOSED), journal_of(study).terms.columns
-    rows = plan[[columns[role] for role in _PLAN]].set_axis(_PLAN, axis=1)
+    plan, terms = study.preview(n=PROPOSED), journal_of(study).terms
+    rows = plan[[terms.columns[role] for role in _PLAN]].set_axis(_PLAN, axis=1)
+    settings = plan[list(terms.layout.variables)].to_dict("records")
+    rows["setting"] = [
+        in_words({k: x for k, x in each.items() if pd.notna(x)}) for each in settings
+    ]
     return {
         "rows": rows.to_dict("records"),
         "strategy": strategy if isinstance(strategy, str) else "your own",

@@ -14,6 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 from mfcd.core.errors import InputError, position
 from mfcd.core.graphs import ordered_nodes
+from mfcd.posterior.base import likely_graph
 from mfcd.posterior.confounding import confounded_groups, confounded_pairs
 from mfcd.report.drawing import Arrow, Drawing, Stroke
 from mfcd.report.labels import percent, strengths
@@ -73,7 +74,7 @@ def plot_probabilities(
     """
     names = _chosen(posterior, variables)
     if variables is None:
-        names = ordered_nodes(posterior._summary(), names)
+        names = ordered_nodes(likely_graph(posterior), names)
     p = posterior.edge_probabilities().loc[names, names].to_numpy()
     side, d = heat_map_side(len(names)), len(names)
     ax = axes_or_new(ax, side + 2, side + 1)

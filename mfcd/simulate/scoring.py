@@ -7,6 +7,7 @@ import numpy as np
 
 from mfcd.design import Space
 from mfcd.posterior import Posterior
+from mfcd.posterior.base import likely_graph
 from mfcd.simulate import metrics
 from mfcd.simulate.oracles import Oracle, System, ask_oracle
 
@@ -16,7 +17,7 @@ PARTICLES, SAMPLES = 64, 16  # behind each predicted mean
 
 
 def score_graph(posterior: Posterior, truth: Any) -> dict[str, float]:
-    summary = nx.to_pandas_adjacency(posterior._summary(), posterior.variables)
+    summary = nx.to_pandas_adjacency(likely_graph(posterior), posterior.variables)
     return _graph_scores(posterior.edge_probabilities(), summary, truth)
 
 

@@ -123,7 +123,7 @@ def test_a_prior_is_exact_at_each_of_many_categories():
 
 def test_the_second_format_opens_for_ever(tmp_path):
     """Never regenerate this file."""
-    optimizer = cbo.load(shutil.copy(Path(__file__).with_name("format-2.cbo"), tmp_path))
+    optimizer = cbo.load(shutil.copy(Path(__file__).with_name("labels.cbo"), tmp_path))
     history = optimizer.result.history
     assert list(history["state"]) == ["done", "done"]
     assert history["intervention"][1] == {"medium": "milk"}

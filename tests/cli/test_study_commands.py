@@ -260,3 +260,38 @@ def test_optimize_plans_labels(labelled):
     pd.read_csv("plan.csv").assign(size=2.2).fillna({"n": 30}).to_csv("plan.csv", index=False)
     labelled("tell s.db plan.csv")
     assert mfcd.load("s.db").data["strain"].iloc[-1] == "-/-"
+
+
+def test_amend_adds_flags_to_the_options_and_lets_a_file_replace_them(started):
+    started("ask s.db")
+    a, b, c = NAMES
+    printed = started("amend s.db --budget 80 --forbid", f"{a},{b}", "--bounds", f"{c}=-1,1")
+    assert "Amended s.db" in printed.out and "of 80" in printed.out
+    started("amend s.db --forbid", f"{b},{c}")
+    options = mfcd.load("s.db").options
+    assert options["forbidden"] == [[a, b], [b, c]]
+    assert options["bounds"] == {a: [1, 3], c: [-1, 1]}
+    started("amend s.db --config study.toml --reset forbidden")
+    study = mfcd.load("s.db")
+    assert (study.budget, study.options["forbidden"], len(study.pending)) == (30, [], 1)
+    assert "Nothing to change" in started("amend s.db --config study.toml").out
+    assert "Amendments" in started("status s.db").out
+    assert "LOW,HIGH" in started("amend s.db --bounds A", status=2).err
+
+
+def test_an_optimisation_keeps_its_progress_in_a_file_on_request(started):
+    before, command = Path("s.db").read_bytes(), "optimize s.db --record run.cbo -n 2 --target"
+    started(command, NAMES[1], "--output", "plan.csv")
+    plan = pd.read_csv("plan.csv")
+    assert plan["id"].tolist() == [1, 2]
+    plan.iloc[0, plan.columns.get_loc(NAMES[1])] = -1.5
+    plan.to_csv("plan.csv", index=False)
+    assert "plan of an optimisation" in started("tell s.db plan.csv", status=2).err
+    started("tell run.cbo plan.csv")
+    started("cancel run.cbo 2 --failed")
+    started(command, NAMES[1])  # the study's budget of 30 leaves room for one more
+    assert "Spent 16; reserved 8 for 1 pending" in started("status run.cbo").out
+    started("amend run.cbo --budget 40")
+    assert "2 experiments to run" in started("ask run.cbo -n 5").out
+    assert "another aim" in started(command, NAMES[2], status=2).err
+    assert Path("s.db").read_bytes() == before

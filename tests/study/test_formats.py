@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import mfcd
@@ -37,15 +38,36 @@ def test_everything_stored_is_read_back(sample):
 
 
 @pytest.mark.filterwarnings("ignore::mfcd.MfcdWarning")
-def test_the_study_goes_on(sample):
+def test_the_study_takes_an_amendment_and_goes_on(sample):
     study = mfcd.load(sample[0])
     p = study.posterior.edge_probabilities()
     assert (p.at["µ", "flow rate"], p.at["flow rate", "A"], p.at["µ", "B"]) == (1, 0, 0)
+    before, ids = study.data, study.experiments["id"]
+    instruments = [{"name": "glance", "cost": 0.1, "noise_std": 9}, *study.options["fidelities"]]
+    assert study.amend(budget=500, fidelities=instruments)["option"].tolist() == [
+        "fidelities",
+        "budget",
+    ]
+    study = mfcd.load(sample[0])
+    pd.testing.assert_frame_equal(study.data, before)
+    assert (study.budget, study.spent, study.reserved) == (500, 19.5, 8)
     plan = study.ask()
-    assert plan["id"].tolist() == [7]
+    assert plan["id"].tolist() == [len(ids) + 1]
     assert plan["target"].item() in ("A", "B", "tissue")
     results = study.data[:1].assign(id=5, target="A", A=2.0)
     assert study.tell(results)["state"].tolist() == ["done"]
+
+
+def test_looking_at_a_study_leaves_its_format(sample):
+    def version():
+        with closing(sqlite3.connect(sample[0])) as connection:
+            return connection.execute("PRAGMA user_version").fetchone()[0]
+
+    before, study = version(), mfcd.load(sample[0])
+    assert len(study.history)
+    assert version() == before
+    study.cancel(5)
+    assert version() == FORMAT
 
 
 def test_a_file_of_format_999_is_refused_and_untouched(sample):

@@ -71,6 +71,10 @@ study.cancel(3, failed=True)
 study.cancel(4)
 extra = sample(3, tissue="bone")
 study.tell(extra.assign(target=["B (soft)", "A+B", "µ"], day="second", cost=0.5))
+study.amend(
+    budget=120, fidelities=[{"name": "strip", "noise_std": 1}, *study.options["fidelities"]]
+)
+study.tell(sample(2, A=1.0).assign(B=0.0, target="A;B", fidelity="strip"))
 
 tables = {name: getattr(study, name) for name in ("data", "experiments", "history")}
 expected = {name: table.to_csv(index=False).splitlines() for name, table in tables.items()}
