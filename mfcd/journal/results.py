@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning, unknown
+from mfcd.core.fidelity import LARGEST_COST
 from mfcd.core.kinds import MOST_LEVELS
 from mfcd.journal.ledger import Ledger
 from mfcd.journal.records import Request, State
@@ -25,7 +26,6 @@ _STATUS: dict[str, State] = {
     "cancelled": "cancelled",
     "canceled": "cancelled",
 }
-MAX_COST = 1e100  # so that no sum of costs overflows
 _ROUNDED = 2e-7  # of a planned value, as float32 or a spreadsheet may round it
 
 
@@ -87,8 +87,10 @@ def read_results(
     replaced = set(ids[keep & (ids > 0)]) if correct else set()
     layout.check_kinds(frame[keep & ran], done, _levels_so_far(done, layout, ledger, replaced))
     costs = layout.numbers(frame, "cost")
-    for row in np.flatnonzero((costs < 0) | (costs > MAX_COST))[:1]:
-        raise InputError(f"{place(frame, row)}: the cost cannot be negative, or above {MAX_COST:g}")
+    for row in np.flatnonzero((costs < 0) | (costs > LARGEST_COST))[:1]:
+        raise InputError(
+            f"{place(frame, row)}: the cost cannot be negative, or above {LARGEST_COST:g}"
+        )
     return Results(frame, samples, ids[keep], states[keep], costs[keep], layout.labels)
 
 
