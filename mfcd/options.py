@@ -154,6 +154,13 @@ class FitOptions(_Section):
         codes = map(_plain, given if many else [given])
         return [str(c) if isinstance(c, float) and not np.isfinite(c) else c for c in codes]
 
+    @field_validator("method_options")
+    @classmethod
+    def _only_the_methods(cls, given: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in given.keys() & {"data", "knowledge", "method", "seed", "warm"}:
+            raise InputError(f"{name!r} is not among a method's own options")
+        return given
+
     @field_validator("columns")
     @classmethod
     def _known_labels(cls, given: dict[str, str]) -> dict[str, str]:

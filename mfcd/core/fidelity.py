@@ -1,7 +1,7 @@
 """An instrument: what it costs and how exactly it reads."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 
@@ -44,7 +44,11 @@ class Fidelity:
                 raise InputError(
                     f"noise_std of fidelity {self.name!r} must be zero or more, not {std!r}"
                 )
-        if self.measures is not None and (isinstance(self.measures, str) or not len(self.measures)):
+        if self.measures is not None and (
+            isinstance(self.measures, str)
+            or not isinstance(self.measures, Sized)
+            or not len(self.measures)
+        ):
             raise InputError(f"measures of fidelity {self.name!r} must be a list of variables")
 
 

@@ -14,6 +14,7 @@ LOG_REACH = 30  # a logarithm's knots go this factor beyond the data, and it is 
 LEAST_LOG_RATIO = 1.5  # over a narrower range than this, a logarithm is as good as straight
 NEARLY_ZERO = 1e-12  # in working units, a far smaller value is not told from zero
 FEWEST_SPLINE_CELLS = 50
+MOST_BASIS_CELLS = 2**24  # of a spline's basis that is held whole; about 100,000 rows
 END_CELLS = 5  # in each outer piece of a spline
 
 
@@ -92,11 +93,33 @@ def fitted_scale(values: np.ndarray, span: np.ndarray) -> Scale | None:
         [distinct[:1], (distinct[before] + distinct[before + 1]) / 2, distinct[-1:]]
     )
     sizes = np.bincount(np.searchsorted(knots[1:-1], values))
-    basis = ((values[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
-    left = basis - span @ (span.T @ basis)
-    rises = _likeliest_rises(left.T @ left, sizes)
+    squares = _squares_by_bin if n * len(knots) > MOST_BASIS_CELLS else _squares
+    rises = _likeliest_rises(squares(values, knots, span), sizes)
     log_prior = OTHER_PRIOR - np.log1p(sizes / 2).sum() / 2
     return Scale(knots, np.append(0, np.cumsum(rises)), float(log_prior)).standardised(values)
+
+
+def _squares(values: np.ndarray, knots: np.ndarray, span: np.ndarray) -> np.ndarray:
+    """The inner products of the ramps between the knots, less their parts that lie in `span`."""
+    basis = ((values[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
+    left = basis - span @ (span.T @ basis)
+    return np.asarray(left.T @ left)
+
+
+def _squares_by_bin(values: np.ndarray, knots: np.ndarray, span: np.ndarray) -> np.ndarray:
+    """The same without holding the basis, at the price of some cancellation. A value's ramps are 1
+    below its bin and 0 above it, so sums over each bin suffice."""
+    bins, ramps = np.searchsorted(knots[1:-1], values), np.arange(len(knots) - 1)
+    part = (values - knots[bins]) / np.diff(knots)[bins]
+
+    def products(column: np.ndarray) -> np.ndarray:
+        whole = np.bincount(bins, column, len(ramps))
+        return whole.sum() - whole.cumsum() + np.bincount(bins, column * part, len(ramps))
+
+    squares = products(np.ones(len(values)))[np.maximum.outer(ramps, ramps)]
+    squares -= np.diag(np.bincount(bins, part * (1 - part), len(ramps)))
+    spanned = np.array([products(column) for column in span.T])
+    return np.asarray(squares - spanned.T @ spanned)
 
 
 def _likeliest_rises(squares: np.ndarray, sizes: np.ndarray) -> np.ndarray:

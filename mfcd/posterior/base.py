@@ -25,6 +25,9 @@ from mfcd.posterior.strength import edge_strengths
 if TYPE_CHECKING:
     from mfcd.kernels import Particles
 
+_LARGEST_SETTING = 1e100  # as for a table's cells
+_MOST_DRAWS = 10**9
+
 About = Literal["graph", "model"]
 State = dict[str, np.ndarray]
 # (settings (C, d), NaN where not set; samples; seed) → outcomes (C, models, samples, d)
@@ -136,7 +139,9 @@ class Posterior(ABC):
 
     def particles(self, count: int, seed: int = 0) -> Particles:
         """`count` models of the real system, each a graph with mechanisms drawn for it."""
-        return self.planning_particles(_check_count(count), "model", seed, all_levels=False)
+        return self.planning_particles(
+            _check_count(count), "model", _check_seed(seed), all_levels=False
+        )
 
     def simulator(self, count: int, seed: int = 0) -> Simulator:
         """Draws outcomes of the real system from `count` models. Settings share their noise."""
@@ -175,7 +180,7 @@ class Posterior(ABC):
         variable its upper with its lower quartile. An effect that has no mean gets a row for the
         probability of each of its levels, which the further column `category` names.
         """
-        return effect_table(self, cause, effect, _check_level(level), seed)
+        return effect_table(self, cause, effect, _check_level(level), _check_seed(seed))
 
     def _comparisons(self, cause: int) -> tuple[float, list[float]]:
         """The baseline, and the values that `effects` compares with it, as numbers."""
@@ -213,13 +218,21 @@ class Posterior(ABC):
         `probabilities` of their levels, as a dict.
         """
         _check_level(level)
+        settings = {} if intervention is None else intervention
+        if not hasattr(settings, "items"):  # a Series will do
+            raise InputError(
+                f"intervention must map variables to their values, as in "
+                f"{{{self.variables[0]!r}: 0}}, not {intervention!r:.80}"
+            )
         values = np.full((1, len(self.variables)), np.nan)
-        for name, value in (intervention or {}).items():
+        for name, value in settings.items():
             index = position("variable", name, self.variables)
             values[0, index] = self.data.domains[index].encode(name, value)
+            if abs(values[0, index]) > _LARGEST_SETTING:
+                raise InputError(f"{name!r} cannot be set to {value}, which is too large")
             if self.data.log[index] and values[0, index] <= 0:
                 raise InputError(f"{name!r} is modelled by its logarithm, so it cannot be {value}")
-        outcomes = self.simulator(256, seed)(values, 32, seed)
+        outcomes = self.simulator(256, _check_seed(seed))(values, 32, seed)
         outcomes = outcomes.reshape(-1, len(self.variables))
         ends = [(1 - level) / 2, (1 + level) / 2]
         lower, upper = np.quantile(outcomes, ends, axis=0, method="nearest")  # possible values
@@ -235,7 +248,7 @@ class Posterior(ABC):
 
     def _choose(self, count: int, seed: int) -> np.ndarray:
         """`count` of the sampled graphs, spread evenly over the chains, in random order."""
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(_check_seed(seed))
         grid = (np.arange(_check_count(count)) + random.random()) * self._draws / count
         return random.permutation(grid.astype(np.intp))
 
@@ -243,7 +256,15 @@ class Posterior(ABC):
 def _check_count(count: int) -> int:
     if not isinstance(count, Integral) or count < 1:
         raise InputError(f"count must be a positive whole number, not {count!r}")
+    if int(count) > _MOST_DRAWS:
+        raise InputError(f"count must be at most {_MOST_DRAWS:,}, not {count!r}")
     return int(count)
+
+
+def _check_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r:.80}")
+    return int(seed)
 
 
 def _check_level(level: float) -> float:

@@ -63,6 +63,9 @@ def effect_table(
     posterior: Posterior, cause: str | None, effect: str | None, level: float, seed: int
 ) -> pd.DataFrame:
     names, domains = posterior.variables, posterior.data.domains
+    for role, given in (("cause", cause), ("effect", effect)):
+        if given is not None and not np.isscalar(given):
+            raise InputError(f"{role} must be one variable's name, not {given!r:.80}")
     for name, domain in zip(names, domains, strict=True):
         if cause not in names and cause in domain.labels:
             raise InputError(f"{cause!r} is a label of {name!r}; give that as the cause")

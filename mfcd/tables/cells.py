@@ -41,6 +41,14 @@ def to_text(column: pd.Series) -> np.ndarray:
     return np.array([*map(text, distinct), ""], object)[codes]  # a blank has the code -1
 
 
+def as_strings(column: pd.Series) -> pd.Series:
+    """The column as Arrow's text, for work on many cells at once."""
+    try:
+        return column.astype("string[pyarrow]")
+    except UnicodeError:  # bytes, such as binary identifiers
+        return column.map(repr, na_action="ignore").astype("string[pyarrow]")
+
+
 def place(frame: pd.DataFrame | pd.Series, row: int) -> str:
     """Where the user finds the frame's row at this position: 'line 12' or 'row 3'."""
     return f"{'line' if frame.index.name == 'line' else 'row'} {frame.index[row]}"

@@ -52,7 +52,9 @@ def _check_size(path: Path, selection: Selection, transpose: bool = False) -> No
     if len(start) < _CHUNK:
         return
     lines = list(islice(_lines(decode(start)), HEAD_ROWS))
-    if transpose and len(lines) == 1:  # a header that goes on: count its cells instead
+    if not transpose and len(lines) == 1:
+        raise _long_line()
+    if len(lines) == 1:  # a header that goes on: count its cells instead
         mark, samples = max(b",;\t| ", key=start.count), -1
         for chunk in chain([start], chunks):
             check_length(samples := samples + chunk.split(b"\n")[0].count(mark), 0)
@@ -73,9 +75,16 @@ def _check_size(path: Path, selection: Selection, transpose: bool = False) -> No
             check_width(rows)
             check_length(len(dialect.names) - 1, rows - len(selection.labels))
         elif not ends and len(chunk) == _CHUNK:
-            raise InputError(f"a line is longer than the limit of {_CHUNK >> 20} MB")
+            raise _long_line()
         else:
             check_length(rows, variables)
+
+
+def _long_line() -> InputError:
+    return InputError(
+        f"a line is longer than the limit of {_CHUNK >> 20} MB; use `transpose` if the columns "
+        "are samples"
+    )
 
 
 def _read_text(path: Path) -> tuple[str, Dialect]:
@@ -126,9 +135,10 @@ def _parse(body: pa.Buffer, separator: str, skip: int, width: int, keep: list[in
                 invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(keys, pa.string()),
+                column_types=dict.fromkeys(keys, pa.large_string()),
                 include_columns=[keys[index] for index in keep],
             ),
+            memory_pool=pa.system_memory_pool(),  # Arrow's own keeps its address space from the fit
         )
     except pa.ArrowInvalid:
         if not ragged or _is_filler(ragged[-1].text):

@@ -14,7 +14,7 @@ from pandas.api.types import is_numeric_dtype
 
 from mfcd.core.errors import InputError
 from mfcd.core.memory import enough_memory
-from mfcd.tables.cells import is_number, text
+from mfcd.tables.cells import as_strings, is_number, text
 from mfcd.tables.header import HEAD_ROWS
 from mfcd.tables.limits import check_length, check_width
 from mfcd.tables.orientation import transposed
@@ -174,7 +174,7 @@ def _tidy(frame: pd.DataFrame, selection: Selection, categories: Categories) -> 
 def _filled(column: pd.Series) -> np.ndarray:
     if is_numeric_dtype(column):
         return column.notna().to_numpy()
-    return (column.astype("string[pyarrow]").str.strip() != "").to_numpy(bool, na_value=False)
+    return (as_strings(column).str.strip() != "").to_numpy(bool, na_value=False)
 
 
 def _is_index(column: pd.Series) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from mfcd.core.errors import InputError
+from mfcd.tables.cells import as_strings
 from mfcd.tables.row_names import holds_text
 
 _MOST_COLUMNS = 10  # a long table has a few identifiers, a variable's name and a value
@@ -22,7 +23,7 @@ def refuse_long_form(frame: pd.DataFrame, variables: list[str], declared: Collec
     numbers = [name for name in frame if name not in texts]
     if not suspects or not numbers:
         return
-    frame = frame.astype("string[pyarrow]")
+    frame = frame.apply(as_strings)
     value = max(reversed(numbers), key=lambda name: frame[name].nunique())
     for name in sorted(suspects, key=lambda name: frame[name].nunique()):
         keys = [each for each in variables if each not in (name, value)]

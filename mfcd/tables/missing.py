@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from mfcd.core.errors import InputError, MfcdWarning
-from mfcd.tables.cells import fold, place
+from mfcd.tables.cells import as_strings, fold, place
 from mfcd.tables.numerals import loose_numbers
 
 # Customary codes fill a field with nines. Further ones tell kinds of missing answer apart.
@@ -43,7 +43,7 @@ def blanked(column: pd.Series, missing: Sequence[float | str]) -> pd.Series:
             numbers = numbers.astype(np.float32)
     found = np.isin(loose_numbers(column), numbers)
     if not is_numeric_dtype(column) or words.str.contains("inf").any():
-        cells = column.astype("string[pyarrow]").str.strip().str.lower()
+        cells = as_strings(column).str.strip().str.lower()
         found |= cells.isin(words.str.lower()).to_numpy(bool)
     if not found.any():
         return column
@@ -120,5 +120,5 @@ def _among(values: np.ndarray | float, codes: list[float]) -> np.ndarray:
     """To the precision of float32, in which a file may hold them."""
     size = np.abs(values)
     return np.isin(size, codes) | np.isin(
-        size, np.array([c for c in codes if c < 2**24], np.float32)
+        size, np.array([c for c in codes if c < 1e5], np.float32)
     )

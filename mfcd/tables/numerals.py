@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
+from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
 from mfcd.core.errors import InputError
 from mfcd.core.kinds import TRUTH
-from mfcd.tables.cells import ERRORS, MISSING, NUMERAL, is_number, place, text
+from mfcd.tables.cells import ERRORS, MISSING, NUMERAL, as_strings, is_number, place, text
 
 _LARGEST = 1e100  # sums of squares must stay finite
 _TRUTH_OR_BIT = r"^(true|false|[01]([.,]0*)?)$"
@@ -32,29 +32,42 @@ def to_numbers(frame: pd.DataFrame, advice: str = "", skip: Container[str] = ())
             values[:, at] = column.to_numpy(np.float64, na_value=np.nan)
             continue
         if column.dtype == object:  # as from a spreadsheet: true numbers among text
-            true = column.map(lambda cell: isinstance(cell, float | int)).to_numpy(bool)
+            true = column.map(lambda cell: isinstance(cell, float) or _is_small(cell)).to_numpy(
+                bool
+            )
             values[true, at] = column[true]
             column = column.mask(true)
-        written[at] = pa.array(column.astype("string[pyarrow]")).cast(pa.large_string())
+        written[at] = pa.array(as_strings(column)).cast(pa.large_string())
     if written and len(frame):
-        parsed = _Numerals(frame, written).parse(advice)
-        for at, numbers in zip(written, parsed.reshape(len(written), -1), strict=True):
+        try:  # the usual case, at a fraction of the cost
+            parsed = [_plain_numbers(cells) for cells in written.values()]
+        except pa.ArrowInvalid:
+            parsed = list(_Numerals(frame, written).parse(advice).reshape(len(written), -1))
+        for at, numbers in zip(written, parsed, strict=True):
             np.copyto(values[:, at], numbers, where=~np.isnan(numbers))
         _check_thousands(frame, written, values)
-    for row, at in np.argwhere(np.abs(values) > _LARGEST)[:1]:
+    for row, at in np.argwhere((values > _LARGEST) | (values < -_LARGEST))[:1]:
         raise InputError(
             f"{_cell(frame, row, at)} is infinite or too large; leave a failed reading blank"
         )
     return values
 
 
+def _is_small(cell: object) -> bool:
+    """A whole number that no float can hold is read as text, and refused as too large."""
+    return isinstance(cell, int) and abs(cell) <= _LARGEST
+
+
+def _plain_numbers(cells: pa.Array) -> np.ndarray:
+    blank = pc.is_in(cells, pa.array(["", "NA"]))
+    return pc.if_else(blank, None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
 def loose_numbers(column: pd.Series) -> np.ndarray:
     """The cells that are plain numbers, with either decimal mark; NaN for all others."""
     if is_numeric_dtype(column) and not is_complex_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan)
-    if infer_dtype(column) == "bytes":
-        return np.full(len(column), np.nan)
-    cells = pc.utf8_trim_whitespace(pa.array(column.astype("string[pyarrow]")))
+    cells = pc.utf8_trim_whitespace(pa.array(as_strings(column)))
     cells = pc.replace_substring(pc.replace_substring(cells, "\N{MINUS SIGN}", "-"), ",", ".")
     cells = pc.if_else(pc.match_substring_regex(cells, NUMERAL), cells, None)
     return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -95,11 +108,6 @@ class _Numerals:
 
     def parse(self, advice: str) -> np.ndarray:
         """The numbers, column after column."""
-        try:  # the usual case, at a fraction of the cost
-            usual = pc.is_in(self._cells, pa.array(["", "NA"]))
-            return pc.if_else(usual, None, self._cells).cast(pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass
         cells = pc.utf8_trim_whitespace(pc.replace_substring(self._cells, "\N{MINUS SIGN}", "-"))
         self._cells = pc.if_else(
             pc.is_in(pc.utf8_lower(cells), pa.array(MISSING + ERRORS)), None, cells

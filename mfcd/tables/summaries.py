@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning
-from mfcd.tables.cells import fold, is_number, place, text, to_text
+from mfcd.tables.cells import as_strings, fold, is_number, place, text, to_text
 from mfcd.tables.numerals import loose_numbers
 from mfcd.tables.row_names import row_names
 
@@ -63,7 +63,7 @@ def _check_last_labels(
 
 def _check_other_labels(frame: pd.DataFrame, names: pd.Series, numbers: Numbers) -> None:
     """A row called `mean` after each group, or above the samples, is one if its numbers agree."""
-    folded = names.astype("string[pyarrow]").str.strip().str.lower()
+    folded = as_strings(names).str.strip().str.lower()
     labelled = folded.str.fullmatch(f"(?:{_SUMMARY.pattern}|{_BESIDE_SUMMARY.pattern})")
     samples = ~labelled.to_numpy(bool, na_value=False)
     group = np.cumsum(np.append(False, samples[1:] & ~samples[:-1]))
