@@ -106,10 +106,13 @@ def _all_whole(rows: Rows) -> bool:
 def _name_row_names(head: Rows, ends: list[int], lines: list[str]) -> None:
     """R starts each row with its name, and has no cell for that column in the header."""
     rows = [at for at, row in enumerate(head) if any(row) and not row[0].startswith(COMMENT)]
-    if len(rows) < 2:
+    width = _width(head)
+    short = [place for place, at in enumerate(rows) if len(head[at]) == width - 1]
+    if not short or len(rows := rows[short[-1] :]) < 2:  # titles may stand above it
         return
     header, body = head[rows[0]], [head[at] for at in rows[1:]]
-    if not all(header) or any(len(row) != len(header) + 1 for row in body):
+    above = (row for row in head[: rows[0]] if len(row) == width)
+    if not all(header) or any(len(row) != width for row in body) or any(map(any, above)):
         return
     names, line = [row[0] for row in body], lines[ends[rows[1]] - 1]
     if len(set(names)) < len(names) or not any(map(is_number, body[0])):

@@ -119,6 +119,4 @@ def _find_code(
 def _among(values: np.ndarray | float, codes: list[float]) -> np.ndarray:
     """To the precision of float32, in which a file may hold them."""
     size = np.abs(values)
-    return np.isin(size, codes) | np.isin(
-        size, np.array([c for c in codes if c < 1e5], np.float32)
-    )
+    return np.isin(size, codes) | np.isin(size, np.array([c for c in codes if c < 1e5], np.float32))

@@ -25,6 +25,8 @@ def read_chunks(path: Path, size: int) -> Iterator[bytes]:
 
 def decode(content: bytes) -> str:
     """By the byte-order mark, or else as UTF-8, or else as Windows-1252."""
+    if not content:
+        return ""
     return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 

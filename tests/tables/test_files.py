@@ -79,6 +79,7 @@ SAME = {
     "windows-1252": CLEAN.encode("cp1252"),
     "R with spaces": as_r_writes(" "),
     "R with tabs": as_r_writes("\t"),
+    "R under a title": "Plate 7\n\n" + as_r_writes("\t"),
     "R with decimal commas": as_r_writes(" ").replace(".", ","),
     "R without quotes": as_r_writes("\t").replace('"', ""),
     "R with blanks for NA": as_r_writes(" ").replace("NA", ""),
