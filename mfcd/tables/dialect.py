@@ -85,7 +85,10 @@ def _is_aligned(lines: list[str]) -> bool:
 
 
 def _uncomment_header(head: Rows, ends: list[int], lines: list[str], separator: str) -> None:
-    """NumPy writes the header as a comment, directly above the numbers."""
+    """NumPy writes the header as a comment, directly above the numbers.
+
+    A row of distinct whole numbers above fractions is itself a header, of identifiers.
+    """
     comments = [at for at, end in enumerate(ends) if lines[end - 1].startswith(COMMENT)]
     for at in comments:  # split at spaces, a comment would pass for a row
         head[at] = [COMMENT]
@@ -94,7 +97,7 @@ def _uncomment_header(head: Rows, ends: list[int], lines: list[str], separator: 
         line = lines[ends[first - 1] - 1].removeprefix(COMMENT)
         names = _split([unaligned(line) if separator == " " else line], separator)[0][0]
         whole = all(cell.isdecimal() or not is_number(cell) for cell in head[first])
-        could_be_names = whole and len(set(head[first])) == len(head[first])  # identifiers
+        could_be_names = whole and len(set(head[first])) == len(head[first])
         if len(names) == len(head[first]) and (not could_be_names or _all_whole(head[first:])):
             head[first - 1] = names
 

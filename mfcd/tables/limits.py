@@ -30,5 +30,5 @@ def check_length(rows: int, variables: int) -> None:
 def _too_wide(found: str) -> InputError:
     return InputError(
         f"the table has {found}, and the limit is {MAX_VARIABLES} variables; choose some with "
-        "the option `variables`, or use `transpose` if its columns are samples"
+        "the option `variables`, or change `transpose` if it is the wrong way round"
     )

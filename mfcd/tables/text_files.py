@@ -27,7 +27,10 @@ def decode(content: bytes) -> str:
     """By the byte-order mark, or else as UTF-8, or else as Windows-1252."""
     if not content:
         return ""
-    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if decoded is None:  # it replaces bytes that it cannot decode, and swallows this error
+        raise MemoryError
+    return decoded
 
 
 def _check_archive(path: Path) -> None:

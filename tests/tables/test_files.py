@@ -364,6 +364,13 @@ def test_too_many_cells_are_refused_before_they_are_parsed(tmp_path, monkeypatch
         read(tmp_path / name)
 
 
+def test_a_line_without_end_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_CHUNK", 1000)
+    for content in ("A," * 2000, "A,B\n1,2\n" + "3," * 2000):
+        with pytest.raises(InputError, match="a line is longer than the limit"):
+            read(saved(tmp_path, content))
+
+
 def test_a_stray_cell_far_from_the_table_is_refused(tmp_path):
     book = openpyxl.Workbook()
     for row in [["A", "B"], [1, 2], [3, 5]]:
