@@ -1,4 +1,4 @@
-"""Constraints between settings. Each binds the experiments that set all of its variables."""
+"""Constraints between settings. `Region` says what they mean for each set."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def listed(constraints: Any) -> list:
 
 
 def check_constraints(problem: Problem, sets: Collection[Names]) -> None:
-    """Refuse constraints that nothing satisfies, and point out one that binds none of `sets`."""
+    """Refuse constraints that nothing satisfies, and point out one that no set has in full."""
     if not problem.constraints:
         return
     texts = [each for each in problem.constraints if isinstance(each, str)]
@@ -53,8 +53,8 @@ def check_constraints(problem: Problem, sets: Collection[Names]) -> None:
     for text in texts:
         if not any(read[text] <= set(names) for names in explored):
             warnings.warn(
-                f"the constraint {text!r} has no effect, as no exploration set has all of "
-                f"{sorted(read[text])}",
+                f"no exploration set has all the variables of the constraint {text!r}, so it "
+                "holds wherever some value of the unset ones would satisfy it",
                 MfcdWarning,
                 stacklevel=3,
             )

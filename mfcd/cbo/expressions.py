@@ -19,6 +19,7 @@ from mfcd.core.errors import InputError, position
 Columns = Mapping[str, np.ndarray]  # each variable's values, for many settings at once
 Errors = Mapping[str, float]  # the relative error of each variable's values
 Term = Callable[[Columns], Any]
+Probes = Callable[[Sequence[str]], Columns]  # of these variables, values to try for the unset ones
 Test = Callable[[Columns, Errors], Any]
 
 _LONGEST = 2000  # characters; with the limit below, far from the depth that Python can recurse to
@@ -71,6 +72,27 @@ class Comparison:
         slack = self._slack(columns, dict.fromkeys(self.names, ROUNDING))
         return (-excess if self.relation == "<" else np.abs(excess)) > slack
 
+    def relaxed(self, unset: Columns) -> list[Comparison]:
+        """What it asks of its other variables, if it is to hold at some of the values `unset`."""
+        if not unset:
+            return [self]
+        names = [name for name in self.names if name not in unset]
+        if not names or self.relation == "!=":
+            return []
+
+        def extreme(reduction: np.ufunc) -> Term:
+            return lambda columns: reduction.reduce(
+                self.excess({name: columns[name][..., None] for name in names} | dict(unset)), -1
+            )
+
+        zero = _constant(0)
+        if self.relation != "==":
+            return [Comparison(extreme(np.fmin), self.relation, zero, names)]
+        return [
+            Comparison(extreme(np.fmin), "<=", zero, names),
+            Comparison(zero, "<=", extreme(np.fmax), names),
+        ]
+
     def _slack(self, columns: Columns, errors: Errors) -> np.ndarray | float:
         """How far the errors could move the excess."""
         excess, total = self.excess(columns), 0.0
@@ -92,18 +114,23 @@ class Condition:
 
 
 def parse(
-    text: str, variables: Collection[str], labels: Mapping[str, Sequence[str]] | None = None
+    text: str,
+    variables: Collection[str],
+    labels: Mapping[str, Sequence[str]] | None = None,
+    probes: Probes = lambda names: {},
 ) -> Condition:
     """`labels` gives the text for each code of the variables that have them."""
     try:
-        return _Parser(text, list(variables), labels or {}).parse()
+        return _Parser(text, list(variables), labels or {}, probes).parse()
     except InputError as error:
         raise InputError(f"the constraint {text!r:.120}: {error}") from None
 
 
 class _Parser:
-    def __init__(self, text: str, variables: list[str], labels: Mapping[str, Sequence[str]]):
-        self._variables, self._labels = variables, labels
+    def __init__(
+        self, text: str, variables: list[str], labels: Mapping[str, Sequence[str]], probes: Probes
+    ):
+        self._variables, self._labels, self._probes = variables, labels, probes
         self._names: list[str] = []  # in the order that they were met
         self._aliases: dict[str, str] = {}
         if len(text) > _LONGEST:
@@ -147,7 +174,8 @@ class _Parser:
             self._comparison(left, _RELATIONS[type(op)], right)
             for op, (left, right) in zip(node.ops, sides, strict=True)
         ]
-        return _folded(operator.and_, [each.holds for each in comparisons]), comparisons
+        required = [part for c in comparisons for part in c.relaxed(self._probes(c.names))]
+        return _folded(operator.and_, [lambda *_: True, *(c.holds for c in required)]), required
 
     def _comparison(self, left: ast.expr, relation: str, right: ast.expr) -> Comparison:
         for one, other in ((left, right), (right, left)):
@@ -155,7 +183,7 @@ class _Parser:
                 name, label = self._name(one), other.value
                 if name in self._labels and isinstance(label, str) and relation in ("==", "!="):
                     code = position(f"label of {name!r}:", label, self._labels[name])
-                    return Comparison(operator.itemgetter(name), relation, _constant(code), [])
+                    return Comparison(operator.itemgetter(name), relation, _constant(code), [name])
         if relation.startswith(">"):
             left, relation, right = right, relation.replace(">", "<"), left
         start = len(self._names)

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice, product
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.stats import qmc
 
-from mfcd.cbo.expressions import ROUNDING, Comparison, parse
-from mfcd.cbo.problem import Names, Predicate, Problem, fill_cube
+from mfcd.cbo.expressions import ROUNDING, Columns, Comparison, parse
+from mfcd.cbo.problem import Names, Predicate, Problem, Setting, fill_cube
 from mfcd.core.errors import InputError
 
 _PROBES = 1024  # settings tried in search of one that is allowed
+_UNSET_PROBES = 32  # values tried for the unset variables of a comparison
+_ALONE_PROBES, _JOINT_PROBES = (
+    16,
+    4,
+)  # and for one or several of a function, which takes a call each
 _NEWTON_STEPS = 30
 _NUDGE = 1e-7  # of a range, for derivatives
 _INSIDE = 1e-9  # of a range: how far within a boundary a projection aims
@@ -19,16 +27,17 @@ _HALVINGS = 12  # of the way to a boundary that has no formula
 
 
 class Region:
-    """Settings are arrays (C, len(names))."""
+    """Settings are arrays (C, len(names)). A variable that the set leaves unset gets the benefit of
+    the doubt: a constraint holds if it would at some value in that variable's domain."""
 
     def __init__(self, problem: Problem, names: Names) -> None:
         self._problem, self._names = problem, names
-        conditions = [
-            parse(each, problem.levers, problem.labels)
+        self._probed: dict[tuple[Names, int], Columns] = {}
+        self._conditions = [
+            parse(each, problem.levers, problem.labels, self._probes)
             for each in problem.constraints
             if isinstance(each, str)
         ]
-        self._conditions = [c for c in conditions if c.names <= set(names)]
         self._predicates = [each for each in problem.constraints if callable(each)]
         self._is_continuous = np.array([not problem.levers[name].is_discrete for name in names])
 
@@ -66,14 +75,43 @@ class Region:
             values[outside] = self._bisected(values[outside], values[~outside])
         return values
 
+    def _probes(self, variables: Iterable[str], count: int = _UNSET_PROBES) -> Columns:
+        """Values for those of `variables` that are unset: the lowest, the highest, up to `count`
+        corners of their ranges, and as many other settings."""
+        problem, unset = self._problem, tuple(n for n in variables if n not in self._names)
+        if unset and (unset, count) not in self._probed:
+            values = problem.grid(unset, 2 * _UNSET_PROBES)
+            if values is None:
+                corners = np.array([*islice(product((0, 1), repeat=len(unset)), count)])
+                inner = qmc.Sobol(len(unset), scramble=False).random(count)[1:]
+                unit = np.vstack([corners[0], np.ones(len(unset)), corners[1:], inner])
+                values = problem.allowed(unset, problem.from_unit(unset, unit))
+            self._probed[unset, count] = dict(zip(unset, values.T, strict=True))
+        return self._probed.get((unset, count), {})
+
     def _satisfies(self, predicate: Predicate, row: list[float]) -> bool:
-        setting = self._problem.shown(dict(zip(self._names, row, strict=True)))
+        """The function is given unset variables only as it asks for them."""
+        setting = dict(zip(self._names, row, strict=True))
+        asked: list[str] = []
+        while True:
+            probes = self._probes(asked, _ALONE_PROBES if len(asked) == 1 else _JOINT_PROBES)
+            for values in zip(*probes.values(), strict=True) if asked else [()]:
+                answer = self._answer(predicate, setting | dict(zip(asked, values, strict=True)))
+                if answer is not False:
+                    break
+            if isinstance(answer, bool) or not setting:  # with nothing set, nothing is to judge
+                return bool(answer)
+            asked.append(answer)
+
+    def _answer(self, predicate: Predicate, values: Setting) -> bool | str:
+        """The function's answer, or else the unset variable that it looked up."""
+        setting = self._problem.shown(values)
         try:
             answer = predicate(setting)
         except KeyError as error:
-            name = str(error.args[0]) if error.args else None
-            if name in self._problem.levers and name not in self._names:
-                return True
+            name = str(error.args[0]) if error.args else ""
+            if name in self._problem.levers and name not in values:
+                return name
             raise InputError(
                 f"a constraint asked for {error}, which is not a variable with a domain"
             ) from error

@@ -111,12 +111,30 @@ def test_labels_can_be_compared():
             cbo.Optimizer(*arguments, constraints=constraint)
 
 
-@pytest.mark.parametrize("joint", ["A + B <= 0.5", lambda x: x["A"] + x["B"] <= 0.5])
-def test_a_constraint_binds_only_the_sets_that_have_all_its_variables(joint):
-    doses = dict.fromkeys("AB", [0, 1])
-    optimizer = cbo.Optimizer(*star(SQUARE), doses=doses, kind="mis", constraints=[joint, "B < 1"])
-    plan = optimizer.ask(n=20)[["A", "B"]].fillna(-1)
-    assert sorted(plan.to_numpy().tolist()) == [[-1, -1], [-1, 0], [0, -1], [0, 0], [1, -1]]
+@pytest.mark.parametrize(
+    ("constraint", "alone"),
+    [
+        ("A + 2 * B - C <= 0.5", [0, 1, 1.5]),
+        (lambda x: x["A"] + 2 * x["B"] - x["C"] <= 0.5, [0, 1, 1.5]),
+        ("A + B == 1.7", [1, 1.5]),
+        ("A >= 1.5 and B <= C", [1.5, 2]),
+        ("A >= 1.5 or B <= C", [0, 1, 1.5, 2]),
+    ],
+)
+def test_an_unset_variable_may_have_any_value_in_its_domain(constraint, alone):
+    domains, doses = {"A": (0, 2), "B": (0, 1), "C": (0, 1)}, {"A": [0, 1, 1.5, 2]}
+    problem = constrain(Problem("Y", False, make_levers(domains, doses, None, None)), constraint)
+    assert Region(problem, ("A",)).examples.ravel().tolist() == alone
+    assert Region(problem, ()).contains(np.empty((1, 0))).item()
+
+
+def test_a_limit_on_a_total_holds_for_each_part_alone():
+    domains = dict.fromkeys("AB", (0, 5))
+    options = {"kind": "mis", "constraints": "A + B <= 1", "budget": 15}
+    result = cbo.maximize(lambda x: 2 * x.get("A", 0) + x.get("B", 0), *star(domains), **options)
+    assert {len(x) for x in result.history["intervention"]} == {0, 1, 2}
+    assert max(sum(x.values()) for x in result.history["intervention"]) <= 1
+    assert result.intervention["A"] == pytest.approx(1)
 
 
 def test_a_function_can_rule_out_whole_sets():
@@ -124,8 +142,8 @@ def test_a_function_can_rule_out_whole_sets():
     assert set(optimizer.ask(n=6)["intervention"]) == {"A", "B"}
 
 
-def test_a_constraint_that_binds_no_set_is_pointed_out():
-    with pytest.warns(MfcdWarning, match="'A <= B' has no effect"):
+def test_a_constraint_that_no_set_has_in_full_is_pointed_out():
+    with pytest.warns(MfcdWarning, match="no exploration set has all .* 'A <= B'"):
         cbo.Optimizer(*star(SQUARE), max_size=1, constraints="A <= B")
 
 
