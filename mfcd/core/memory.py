@@ -7,7 +7,7 @@ from mfcd.core.errors import InputError
 
 # The peak address space of reading a text table and fitting it, rounded up. See docs/tables.md.
 _BASE_GB = 2
-_BYTES_PER_CELL = 280
+_BYTES_PER_CELL = 360
 _LARGEST_TABLE = 50_000_000  # cells
 
 
