@@ -50,7 +50,7 @@ class Optimizer(Client[OptimizerTerms]):
         cost_per_unit: a further cost, per unit of each variable's absolute value.
         doses: the only values that some variables can be set to.
         constraints: what settings must satisfy, each as text such as "A + B <= 1" or as a function
-            of the setting. One binds only the experiments that set all of its variables.
+            of the setting. An unset variable counts as having any value in its domain.
         kind: explore the "pomis" or the "mis". By default the former, unless `max_size` or a
             narrow range could lose the optimum.
         max_size: the most variables to set at once.

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from mfcd.core.errors import InputError, position
+from mfcd.core.fidelity import LARGEST_COST
 from mfcd.core.kinds import nearest_count, nearest_level
 
 Names = tuple[str, ...]  # a set of variables, sorted
@@ -188,6 +189,8 @@ def amount(what: str, value: object, zero: bool = True) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < math.inf or not (value or zero):
         least = "0 or more" if zero else "above 0"
         raise InputError(f"{what} must be a finite number, {least}, not {value!r}")
+    if float(value) > LARGEST_COST:
+        raise InputError(f"{what} is above the limit of {LARGEST_COST:g}; use a larger unit")
     return float(value)
 
 

@@ -85,7 +85,7 @@ def read_results(
     done = samples.take(ran[keep])
     _warn_of_controls(frame[keep & ran], layout, done, ids[keep & ran], requests)
     replaced = set(ids[keep & (ids > 0)]) if correct else set()
-    layout.check_kinds(frame[keep & ran], done, _levels_so_far(done, layout, ledger, replaced))
+    layout.check_kinds(frame[keep & ran], done, _earlier_rows(done, layout, ledger, replaced))
     costs = layout.numbers(frame, "cost")
     for row in np.flatnonzero((costs < 0) | (costs > LARGEST_COST))[:1]:
         raise InputError(
@@ -111,21 +111,21 @@ def _fill_in_planned(
             values[rows[hard[rows, at] & ~differs], at] = planned
 
 
-def _levels_so_far(
+def _earlier_rows(
     samples: Samples, layout: Layout, ledger: Ledger, replaced: Collection[int]
 ) -> list[Samples]:
-    """Stored rows against which to count the variables' levels. Old ones matter only where the
-    samples bring a level that recent ones lack."""
-    levelled = [at for at, kind in enumerate(layout.kinds) if kind in MOST_LEVELS]
-    if not levelled:
+    """Stored rows to check the samples against. Old ones matter only where the samples bring a
+    level that recent ones lack."""
+    staying = [rows for id, rows in ledger.recent().items() if id not in replaced]
+    if not staying:
         return []
-    recent = Samples.join([rows for id, rows in ledger.recent().items() if id not in replaced])
-    if all(
-        pd.Series(samples.values[:, at]).dropna().isin(recent.values[:, at]).all()
-        for at in levelled
-    ):
-        return [recent]
-    return [Samples.join([rows for id, rows in ledger.blocks().items() if id not in replaced])]
+    recent = Samples.join(staying)
+    for at, kind in enumerate(layout.kinds):
+        if kind in MOST_LEVELS:
+            column = samples.values[:, at]
+            if not np.isin(column[~np.isnan(column)], recent.values[:, at]).all():
+                return [rows for id, rows in ledger.blocks().items() if id not in replaced]
+    return [recent]
 
 
 def _ids(frame: pd.DataFrame, layout: Layout, ledger: Ledger) -> np.ndarray:

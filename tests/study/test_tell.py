@@ -197,3 +197,12 @@ def test_the_stored_data_fit_as_they_are(pairs):
     assert np.bincount(ours.batch).tolist() == [100, 30, 30]
     for name in ("values", "hard", "soft", "level", "batch"):
         assert np.array_equal(getattr(ours, name), getattr(theirs, name))
+
+
+def test_a_code_for_not_measured_is_noticed_in_a_few_results(asked, pairs):
+    study, plan = asked
+    with pytest.raises(InputError, match="9999.*missing"):
+        study.tell(pairs.fill(plan).assign(D=[9999, 0.1, 9999]))
+    study.amend(missing=[9999])
+    study.tell(pairs.fill(plan).assign(D=[9999, 0.1, 9999]))
+    assert study.data["D"].isna().sum() == 2
