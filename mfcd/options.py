@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import (
@@ -92,6 +92,8 @@ class _FidelityOptions(_Section):
 
 class FitOptions(_Section):
     """How to read a table, and what to assume about the graph."""
+
+    refuses_codes: ClassVar[bool] = True  # or only warns of a value that looks like "not measured"
 
     fidelities: Annotated[list[_FidelityOptions], Field(min_length=1)] | None = None
     variables: list[Name] | None = None

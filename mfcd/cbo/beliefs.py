@@ -20,15 +20,15 @@ from mfcd.cbo.effects import Effects
 from mfcd.cbo.prior import Prior
 from mfcd.cbo.problem import Lever, Names, Problem
 from mfcd.cbo.sets import TooManySets
-from mfcd.cbo.terms import OptimizerTerms
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.journal import Ledger, Record, journal_of
 from mfcd.journal.records import data_record, readings_of, real_samples
 from mfcd.posterior import Posterior
 from mfcd.study import Study
 from mfcd.study.study import space_of
-from mfcd.tables import Samples, Table
+from mfcd.tables import Samples
 
+Reader = Callable[[list[str]], Samples]  # the user's first table, for these variables
 _FEWEST_ROWS = 10  # below which observations give no prior
 
 
@@ -48,7 +48,7 @@ def from_graph(
     graph: nx.DiGraph,
     confounded: Iterable[Collection[Any]],
     problem: Problem,
-    table: Table | None,
+    read: Reader | None,
     kind: str | None,
     max_size: int | None,
 ) -> Beliefs:
@@ -62,7 +62,7 @@ def from_graph(
         key: sorted([str(other), str(node)] for node in links for other in links[node])
         for key, links in (("edges", given.parents), ("confounded", given.spouses))
     }
-    first = _first_rows(variables, problem, table)
+    first = read(variables) if read else real_samples(np.empty((0, len(variables))))
     observations = pd.DataFrame(first.values[~first.hard.any(axis=1)], columns=variables)
     _check_observations(_diagram(variables, stored), problem, observations)
     sets, inert = explored(stored, problem, observations, kind, max_size)
@@ -87,15 +87,15 @@ def explored(
 def from_posterior(
     posterior: Posterior,
     problem: Problem,
-    table: Table | None,
+    read: Reader | None,
     kind: str | None,
     max_size: int | None,
     seed: int,
     with_results: bool,
 ) -> Beliefs:
-    """`table` stands in for the posterior's own observations of the target. `with_results` counts
-    the posterior's real experiments, which are single samples, as results."""
-    if table is not None and posterior.data.treatments.any():
+    """What `read` gives stands in for the posterior's own observations. `with_results` counts the
+    posterior's real experiments, which are single samples, as results."""
+    if read and posterior.data.treatments.any():
         raise InputError("with treatments, give the observations to `fit` or to the study instead")
     discovery = Discovery(posterior, problem, seed)
     variables, observations = posterior.variables, discovery.observations()
@@ -115,9 +115,7 @@ def from_posterior(
             sets[names] = max(sets.get(names, 0.0), probability)
     unseen = discrete.with_unseen_values(posterior.data, problem)
     sets = with_each_of(unseen, sets, max_size)
-    first = real_samples(observations.to_numpy())
-    if table is not None:
-        first = _first_rows(variables, problem, table)
+    first = read(variables) if read else real_samples(observations.to_numpy())
     readings = discovery.readings() if with_results else {}
     earlier = [readings_of(variables, [*n, problem.target], rows) for n, rows in readings.items()]
     records = [data_record(Samples.join([first, *earlier]))]
@@ -191,12 +189,6 @@ def _stored_priors(ledger: Ledger, first: Problem) -> dict[Names, Prior]:
     """One of format 1 has no box: it spans the `first` ranges."""
     found = {tuple(record.body["names"]): record.arrays for record in ledger.notes["prior"]}
     return {names: Prior(**{"box": first.box(names)} | arrays) for names, arrays in found.items()}
-
-
-def _first_rows(variables: list[str], problem: Problem, table: Table | None) -> Samples:
-    if table is None:
-        return real_samples(np.empty((0, len(variables))))
-    return OptimizerTerms(variables, problem, None).first_table(table)
 
 
 def _usable(diagram: Diagram, problem: Problem, observations: pd.DataFrame) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from mfcd.journal.store import refuse_existing
 from mfcd.journal.views import plan_table
 from mfcd.posterior import Posterior
 from mfcd.study import Study
-from mfcd.tables import Table
+from mfcd.tables import Samples, Table
 
 KIND = "CBO"
 
@@ -58,6 +58,7 @@ class Optimizer(Client[OptimizerTerms]):
             setting is run twice.
         max_observations: ask for more observations, while they pay, up to this many in all.
         budget: the most that may be spent in all.
+        missing: more ways of writing "not measured" in tables, such as -999.
         causal_prior: False gives every set a flat prior.
     """
 
@@ -82,23 +83,27 @@ class Optimizer(Client[OptimizerTerms]):
         max_observations: int = 0,
         causal_prior: bool = True,
         budget: float | None = None,
+        missing: Iterable[float | str] = (),
     ) -> None:
         if path is not None:
             refuse_existing(path)
         given = dict(seed=seed, budget=budget, noise_std=noise_std, causal_prior=causal_prior)
-        options = settings.checked(given | {"max_observations": max_observations})
+        options = settings.checked(
+            given | {"max_observations": max_observations, "missing": missing}
+        )
+        maximize = settings.truth("maximize", maximize)
         target, seed = str(target), options["seed"]
         if isinstance(graph, Study) and domains is None and not (doses or costs or cost_per_unit):
             position("variable", target, graph.posterior.variables)
             levers = beliefs.study_levers(graph, target)
-            problem = Problem(target, bool(maximize), levers, costs_add=False)
+            problem = Problem(target, maximize, levers, costs_add=False)
         elif isinstance(graph, Posterior | Study):
             data = (graph.posterior if isinstance(graph, Study) else graph).data
             levers = discrete.make_levers(data, domains, doses, costs, cost_per_unit)
-            problem = Problem(target, bool(maximize), levers)
+            problem = Problem(target, maximize, levers)
         else:
             levers = make_levers(domains, doses, costs, cost_per_unit)
-            problem = Problem(target, bool(maximize), levers)
+            problem = Problem(target, maximize, levers)
         if isinstance(graph, Posterior | Study):
             data = (graph.posterior if isinstance(graph, Study) else graph).data
             discrete.check_target(data, target)
@@ -108,14 +113,21 @@ class Optimizer(Client[OptimizerTerms]):
         if path is not None:
             settings.refuse_functions(problem)
 
+        def first_rows(variables: list[str]) -> Samples:
+            assert observations is not None
+            return OptimizerTerms(variables, problem, None, options["missing"]).first_table(
+                observations
+            )
+
+        read = None if observations is None else first_rows
         if not isinstance(graph, Posterior | Study):
-            known = beliefs.from_graph(graph, confounded, problem, observations, kind, max_size)
+            known = beliefs.from_graph(graph, confounded, problem, read, kind, max_size)
         elif list(confounded) or max_observations:
             raise InputError("confounded and max_observations need a DiGraph, not a learned graph")
         else:
             posterior = graph.posterior if isinstance(graph, Study) else graph
             known = beliefs.from_posterior(
-                posterior, problem, observations, kind, max_size, seed, posterior is not graph
+                posterior, problem, read, kind, max_size, seed, posterior is not graph
             )
         check_constraints(problem, known.sets)
         stored = options | {
@@ -161,8 +173,8 @@ class Optimizer(Client[OptimizerTerms]):
     def amend(self, **options: Any) -> pd.DataFrame:
         """Change options, and keep the results, the spending and the pending experiments.
 
-        They are `budget`, `constraints`, `noise_std`, `max_observations`, `causal_prior` and
-        `seed`; and `domains`, `doses`, `costs` and `cost_per_unit`, for the variables that they
+        They are `budget`, `constraints`, `noise_std`, `max_observations`, `causal_prior`, `missing`
+        and `seed`; and `domains`, `doses`, `costs` and `cost_per_unit`, for the variables that they
         name. Returns a row per option changed.
         """
         for name in options:
@@ -260,4 +272,6 @@ def advisor_of(optimizer: Optimizer) -> Advisor:
 def _terms(unstored: Mapping[int, Problem], ledger: Ledger) -> OptimizerTerms:
     stored = ledger.settings
     problem = unstored.get(len(ledger.amendments)) or Problem.from_stored(stored["problem"])
-    return OptimizerTerms(stored["variables"], problem, stored.get("budget"))
+    return OptimizerTerms(
+        stored["variables"], problem, stored.get("budget"), stored.get("missing", ())
+    )

@@ -1,20 +1,22 @@
 """An optimisation's options: how they are checked, stored and amended."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 from mfcd.cbo.constraints import constrain
 from mfcd.cbo.problem import Lever, Problem, amount, make_levers, whole
 from mfcd.core.errors import InputError, position
+from mfcd.options import FitOptions
 
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "seed": lambda given: whole("seed", given, 0),
     "budget": lambda given: None if given is None else amount("budget", given, zero=False),
     "noise_std": lambda given: None if given is None else amount("noise_std", given),
     "max_observations": lambda given: whole("max_observations", given, 0),
-    "causal_prior": bool,
+    "causal_prior": lambda given: truth("causal_prior", given),
+    "missing": lambda given: FitOptions.check({"missing": given}).missing,
 }
 _PER_VARIABLE = ("domains", "doses", "costs", "cost_per_unit")
 AMENDABLE = (*_CHECKS, *_PER_VARIABLE, "constraints")
@@ -23,6 +25,13 @@ AMENDABLE = (*_CHECKS, *_PER_VARIABLE, "constraints")
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the options that are single values."""
     return {name: check(options[name]) for name, check in _CHECKS.items() if name in options}
+
+
+def truth(option: str, given: object) -> bool:
+    """Text is refused, since "False" would count as true."""
+    if isinstance(given, Collection):
+        raise InputError(f"{option} must be True or False, not {given!r:.80}")
+    return bool(given)
 
 
 def has_functions(problem: Problem) -> bool:
@@ -49,6 +58,7 @@ def stored(problem: Problem) -> dict[str, Any]:
 def in_force(settings: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
     """The options as the user would give them to `amend`."""
     options: dict[str, Any] = {name: settings.get(name) for name in _CHECKS}
+    options["missing"] = options["missing"] or []  # which format 1 lacks
     options |= {name: {} for name in _PER_VARIABLE} | {"constraints": list(problem.constraints)}
     for name, lever in problem.levers.items():
         if name in problem.labels:

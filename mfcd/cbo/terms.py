@@ -1,18 +1,24 @@
 """How an optimisation reads and prices results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from mfcd.cbo.expressions import ROUNDING
 from mfcd.cbo.problem import Problem, Setting
+from mfcd.cbo.region import Region
 from mfcd.core.errors import InputError
-from mfcd.journal import Entry, Request, Rows, Terms
+from mfcd.journal import Entry, Ledger, Request, Results, Rows, Terms
 from mfcd.journal.records import real_samples
 from mfcd.journal.results import check_other_columns, load_results, with_settings
 from mfcd.options import LABELS, FitOptions
 from mfcd.tables import Layout, Samples, Table, to_text
 from mfcd.tables.cells import fold, place
+
+
+class _Reading(FitOptions):
+    refuses_codes = False  # an outstanding result is what an optimisation is for
 
 
 class OptimizerTerms(Terms):
@@ -22,7 +28,13 @@ class OptimizerTerms(Terms):
     noted = {"predicted": float, "predicted_std": float}
     takes_new_labels = False
 
-    def __init__(self, variables: Sequence[str], problem: Problem, budget: float | None) -> None:
+    def __init__(
+        self,
+        variables: Sequence[str],
+        problem: Problem,
+        budget: float | None,
+        missing: Sequence[float | str],
+    ) -> None:
         self.variables, self.problem, self.budget = list(variables), problem, budget
         self.target = self.variables.index(problem.target)
         taken = set(map(fold, variables))  # a target may well be called "cost"
@@ -30,7 +42,8 @@ class OptimizerTerms(Terms):
             role: f"experiment_{role}" if role in taken else role for role in (*LABELS, *self.noted)
         }
         columns = {role: self.columns[role] for role in LABELS}
-        self.layout = Layout(variables, FitOptions.check({"columns": columns}), (), problem.labels)
+        reading = _Reading.check({"columns": columns, "missing": missing})
+        self.layout = Layout(variables, reading, (), problem.labels)
 
     def setting(self, variables: Sequence[int] | np.ndarray, values: Sequence[float]) -> Setting:
         names = (self.variables[at] for at in variables)
@@ -84,6 +97,13 @@ class OptimizerTerms(Terms):
         if not is_result.all():
             parts.append((float(np.nansum(costs[~is_result])), samples.take(~is_result)))
         return [Entry(id, "extra", *part) for id, part in enumerate(parts, first_id)]
+
+    def review(self, told: Sequence[Entry], results: Results, ledger: Ledger) -> Iterator[str]:
+        for entry in told if self.problem.constraints else ():
+            if entry.samples and (setting := self.setting_of(entry.samples)):
+                region, values = Region(self.problem, tuple(setting)), [[*setting.values()]]
+                if not region.contains(np.array(values), ROUNDING).all():
+                    yield f"experiment {entry.id} breaks a constraint, so it cannot be the best"
 
     def first_table(self, table: Table) -> Samples:
         """The observations in a table, and the results of any interventions made earlier."""

@@ -1,10 +1,14 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from mfcd.cli import parameters as given
+from mfcd.cli.experiments import open_file
 from mfcd.cli.output import err, working
+
+if TYPE_CHECKING:
+    from mfcd.study import Study
 
 _FORMATS = (
     "The graph as edges (the default), graphml, gml, dot or dagitty; every edge's probability as "
@@ -31,7 +35,8 @@ def export(
     from mfcd.report.export import as_text, choose_format, write_export
 
     format = choose_format(format, output)
-    study = mfcd.load(path)
+    # An optimisation has its experiments to give, and nothing else.
+    study = cast("Study", open_file(path)) if format == "experiments" else mfcd.load(path)
     if output:
         with working("Exporting"):
             write_export(study, format, output, hidden)

@@ -61,6 +61,11 @@ def optimize(
     with working("Optimising"):
         if record and record.exists():
             optimizer = _continued(record, target, maximize, max_size, constraint)
+            if len(study.amendments):
+                advice = (
+                    "Amendments of the study do not reach an optimisation once it has begun. Use:"
+                )
+                hint(advice, "amend", record)
         elif record and left <= 0:
             raise InputError(f"the budget of {path} is used up; raise it with `mfcd amend`")
         else:

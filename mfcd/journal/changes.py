@@ -35,7 +35,10 @@ def find_changes(
     samples, discrete = results.samples, False
     if recent := list(ledger.recent().values()):
         usual = Samples.join(recent)
-        samples, discrete = stored.unrounded(samples, usual), is_discrete(usual)
+        # A correction may be of the last digits alone.
+        own = np.bincount(stored.ids, minlength=ledger.next_id)[results.ids].clip(min=1)
+        rivals = np.where(results.ids > 0, np.inf if correct else own, len(stored.ids))
+        samples, discrete = stored.unrounded(samples, usual, rivals), is_discrete(usual)
     prints, changes, answers = fingerprints(samples), Changes(), {}
     by_id = pd.Series(results.ids).groupby(results.ids).indices
     for id in pd.unique(results.ids[results.ids > 0]):
@@ -56,6 +59,11 @@ def find_changes(
     ids = np.concatenate([stored.ids[staying], *(np.full(len(a), id) for id, a in answers.items())])
     unasked = np.flatnonzero(results.ids == 0)
     fresh = unasked[~told_before(prints[unasked], known, ids, discrete)]
+    for level in range(len(terms.layout.fidelities) - 1):  # which may once have been the last
+        rows = fresh[results.no_fidelity[fresh]]
+        if len(rows):
+            then = fingerprints(replace(samples.take(rows), level=np.full(len(rows), level)))
+            fresh = np.setdiff1d(fresh, rows[told_before(then, known, ids, discrete)])
     changes.repeated += len(unasked) - len(fresh)
     if len(fresh):
         rows, costs = results.samples.take(fresh), results.costs[fresh]
@@ -127,7 +135,7 @@ def _is_news(before: Entry, after: Entry, old: np.ndarray, new: np.ndarray, corr
     was = "has failed" if before.state == "failed" else "already has other results"
     raise InputError(
         f"experiment {before.id} {was}. To replace what was told, use --correct (`correct=True` in "
-        "Python); to add these rows as extra data, clear their id"
+        "Python); if these are new samples and not the same ones again, clear their id"
     )
 
 

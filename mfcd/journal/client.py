@@ -1,12 +1,13 @@
 """What a study and an optimiser offer alike."""
 
+import copy
 import math
 import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
-from typing import Generic
+from typing import Generic, Self
 
 import pandas as pd
 
@@ -19,6 +20,10 @@ from mfcd.tables import Table
 
 class Client(Generic[ClientTerms]):
     _journal: Journal[ClientTerms]
+
+    def __copy__(self) -> Self:
+        """Two that shared their books in memory would be one."""
+        return copy.deepcopy(self)
 
     def tell(
         self, results: Table, *, correct: bool = False, intervened: object = None

@@ -15,6 +15,10 @@ from mfcd.tables import Samples
 _OF_SPREAD, _OF_NUMBER = 1e-6, 2e-7
 _AT_MOST = 1e-4  # of the standard deviation, for numbers far from zero
 _WILD = 1000  # times a column's typical size; numbers beyond count as no more in its spread
+_BY_CHANCE = 1e-3  # the most that may be risked of taking a new row for a rounded old one
+_RESIDUAL_SHARE = 0.1  # of a column's spread: what a variable that follows its causes may have left
+_ROUNDS_BY = 0.51  # of the last place that is kept
+_ROWS_FOR_DIGITS = 50
 _BLANK = 1e30  # far from any number, in units of the slack
 _COARSE = 0.1  # where this share of rows repeat, equal rows arise by chance
 
@@ -45,12 +49,24 @@ class StoredRows:
         self.ids, self.prints, self._offsets, self._sums = map(np.concatenate, parts)
         self._blocks = blocks
 
-    def unrounded(self, samples: Samples, usual: Samples) -> Samples:
+    def unrounded(self, samples: Samples, usual: Samples, rivals: np.ndarray) -> Samples:
         """The samples, with each row that is a stored one but for rounding put back as it was.
 
-        `usual` are some stored rows, which show each column's spread.
+        `usual` are some stored rows, which show each column's spread and digits. A row that was
+        saved with the few digits that a spreadsheet displayed is put back too, if it would hardly
+        ever come so near by chance to one of its `rivals` (n,), the stored rows that it may repeat.
         """
         floor, share = _slack(usual.values)
+        slack = np.hypot(floor, share * samples.values)
+        step, digits = _lost_places(samples.values, usual.values)
+        shown = _ROUNDS_BY * np.maximum(step, digits * _first_place(samples.values))
+        # A variable that follows its causes varies little, and one that is set not at all.
+        chances = 2 * np.maximum(shown, slack) / (_RESIDUAL_SHARE * floor / _OF_SPREAD)
+        chance = np.prod(chances.clip(max=1), axis=1, where=~np.isnan(chances) & ~samples.hard)
+        if (telling := rivals * chance < _BY_CHANCE).any():
+            slack[telling] = np.maximum(slack, shown)[telling]
+            floor = np.maximum(floor, _ROUNDS_BY * step)
+            share = np.maximum(share, _ROUNDS_BY * digits)
         reach = np.nansum(np.hypot(floor, share * samples.values), axis=1).max(initial=0)
         sums = np.concatenate([[-np.inf], np.sort(_sums(samples.values)), [np.inf]])
         above = sums[np.searchsorted(sums, self._sums - 2 * reach)]
@@ -72,6 +88,7 @@ class StoredRows:
             new, p=np.inf, distance_upper_bound=1
         )
         values, close = samples.values.copy(), np.isfinite(distance)
+        close[close] = ~(np.abs(stored[nearest[close]] - values[close]) > slack[close]).any(axis=1)
         values[close] = stored[nearest[close]]
         return replace(samples, values=values)
 
@@ -91,6 +108,25 @@ def _slack(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spread = tame.std(axis=0).filled(0)
     spread = np.where(spread > 1e-12 * typical, spread, typical / 10)  # constant so far
     return _OF_SPREAD * spread, np.minimum(_OF_NUMBER, _AT_MOST * spread / typical)
+
+
+def _lost_places(values: np.ndarray, stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(d,) each: the last decimal place that a column uses, and that of its longest number as a
+    share of the first place. Both are 0 unless the `stored` rows have more decimals."""
+    places = 10.0 ** -np.arange(10)
+
+    def last_place(numbers: np.ndarray) -> np.ndarray:
+        steps = np.nan_to_num(numbers[:_ROWS_FOR_DIGITS]) / places[:, None, None]
+        fits = (np.abs(steps - steps.round()) < 1e-4).all(axis=1)
+        return np.where(fits.any(axis=0), places[fits.argmax(axis=0)], 0)
+
+    step, digits = last_place(values), last_place(values / _first_place(values))
+    is_coarser = (step > last_place(stored)) & ~np.isnan(values[:_ROWS_FOR_DIGITS]).all(axis=0)
+    return step * is_coarser, digits * is_coarser
+
+
+def _first_place(values: np.ndarray) -> np.ndarray:
+    return np.asarray(10 ** np.floor(np.log10(np.abs(np.where(values == 0, 1e-300, values)))))
 
 
 def fingerprints(samples: Samples) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Reading a table of results, such as a filled-in plan."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Collection
 
@@ -91,7 +92,9 @@ def read_results(
         raise InputError(
             f"{place(frame, row)}: the cost cannot be negative, or above {LARGEST_COST:g}"
         )
-    return Results(frame, samples, ids[keep], states[keep], costs[keep], layout.labels)
+    return Results(
+        frame, samples, ids[keep], states[keep], costs[keep], levels[keep] < 0, layout.labels
+    )
 
 
 def with_settings(values: np.ndarray, hard: np.ndarray, stated: np.ndarray) -> np.ndarray:
@@ -132,7 +135,7 @@ def _ids(frame: pd.DataFrame, layout: Layout, ledger: Ledger) -> np.ndarray:
     codes, labels = pd.factorize(to_text(layout.label(frame, "id")))
     ids = np.zeros(len(labels), np.intp)
     for code, label in enumerate(labels):
-        whole = label.removesuffix(".0").removesuffix(",0")
+        whole = re.sub(r"[.,]0+$", "", label)
         try:
             if fold(label) not in MISSING:
                 ids[code] = ledger.find(int(whole) if whole.isdecimal() else label).id
@@ -150,7 +153,9 @@ def _states(frame: pd.DataFrame, layout: Layout, ids: np.ndarray) -> np.ndarray:
             raise InputError(f"{place(frame, int(np.argmax(codes == code)))}: {error}")
     states = np.array([_STATUS[fold(label)] for label in labels], object)[codes]
     for row in np.flatnonzero((states != "done") & (ids == 0))[:1]:
-        raise InputError(f"{place(frame, row)} is marked as {states[row]}, but has no id")
+        raise InputError(
+            f"{place(frame, row)} is marked as {states[row]}, but has no id; remove that row"
+        )
     return states
 
 

@@ -38,6 +38,7 @@ class Results:
     ids: np.ndarray  # 0 for a row without one
     states: np.ndarray
     costs: np.ndarray  # NaN where blank
+    no_fidelity: np.ndarray  # bool: the row names none, and so has the last
     labels: Labels  # the journal's, and after them any that these rows bring
 
 

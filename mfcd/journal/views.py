@@ -94,11 +94,19 @@ def _as_run(entry: Entry, layout: Layout) -> dict[str, object]:
         return {"rows": 0}
     labels, levels = set(layout.describe_targets(samples)), set(samples.level)
     targets = np.flatnonzero(samples.hard[0]).tolist() if len(labels) == 1 else []
+    setting = _setting({at: _value_set(samples, at, layout) for at in targets}, layout)
+    if not entry.request and np.ptp(samples.values[:, targets], axis=0).any():
+        setting = {
+            "value": math.nan,
+            "setting": in_words(
+                {layout.variables[at]: _values_set(samples, at, layout) for at in targets}
+            ),
+        }
     return {
         "intervention": labels.pop() if len(labels) == 1 else "(several)",
         "fidelity": layout.fidelities[levels.pop()].name if len(levels) == 1 else "(several)",
         "rows": len(samples),
-        **_setting({at: _value_set(samples, at, layout) for at in targets}, layout),
+        **setting,
     }
 
 
@@ -122,6 +130,16 @@ def _value_set(samples: Samples, at: int, layout: Layout) -> float | str:
     if layout.variables[at] not in layout.labels and layout.kinds[at] != "categorical":
         return float(np.median(values))
     return layout.shown(at, float(values[0])) if (values == values[0]).all() else math.nan
+
+
+def _values_set(samples: Samples, at: int, layout: Layout) -> float | str:
+    """Rows that nobody asked for are one entry, whatever each of them set the variable to."""
+    values = np.unique(samples.values[:, at]).tolist()
+    if len(values) == 1:
+        return layout.shown(at, values[0])
+    if layout.variables[at] in layout.labels:
+        return " or ".join(str(layout.shown(at, each)) for each in values)
+    return f"{values[0]:.6g} to {values[-1]:.6g}"
 
 
 def _typed(

@@ -24,6 +24,10 @@ _READING = {"fidelities", "kinds", "treatments", "log", "soft", "controls", "mis
 _MODEL = FitOptions.model_fields.keys() - {"ignore", "columns"}
 
 
+class _Rereading(StudyOptions):
+    refuses_codes = False  # the study has accepted these rows
+
+
 def amendment(terms: StudyTerms, ledger: Ledger, changes: Mapping[str, Any]) -> list[Record]:
     """No records if nothing changes. An option that is None goes back to its default."""
     old, before = terms.layout, terms.options.model_dump(mode="json")
@@ -51,6 +55,21 @@ def amendment(terms: StudyTerms, ledger: Ledger, changes: Mapping[str, Any]) -> 
     settings = stored_settings(new) | {"former_names": renamed}
     refit = bool(restated or changed.keys() & _MODEL)
     return [amend_record(settings, changed, refit), *restated]
+
+
+def consequences(
+    old: StudyTerms, new: StudyTerms, before: Samples, after: Samples
+) -> Iterator[str]:
+    """What an amendment has done that its author may not have meant."""
+    was, now = (each.layout.fidelities[-1].name for each in (old, new))
+    if new.former_names.get(fold(was)) == now:
+        yield f"{len(after):,} rows and all plans at {was!r} are now at {now!r}, the real system"
+    elif fold(was) != fold(now):
+        yield f"{now!r} is now the real system, not {was!r}, and a blank fidelity stands for it"
+    if count := int((after.soft & before.hard).any(axis=1).sum()):
+        yield f"{count:,} rows now count as soft interventions, and stay so if the option is lifted"
+    if count := int((np.isnan(after.values) & ~np.isnan(before.values)).sum()):
+        yield f"{count:,} cells now count as not measured, and stay so if the option is lifted"
 
 
 def _differences(before: Mapping[str, Any], options: FitOptions) -> dict[str, list[Any]]:
@@ -85,7 +104,9 @@ def _read_again(
     fidelity = new.columns["fidelity"]
     table[fidelity] = [renamed.get(fold(name), name) for name in table[fidelity]]
     as_stored = {"variables": list(old.variables), "ignore": [], "transpose": False}
-    reading = new.options.model_copy(update=as_stored | {"columns": _label_columns(new)})
+    reading = _Rereading.check(
+        new.options.model_dump() | as_stored | {"columns": _label_columns(new)}
+    )
     try:
         read, again = read_table(table, reading)
     except InputError as error:

@@ -18,7 +18,7 @@ from mfcd.journal.views import plan_table
 from mfcd.options import StudyOptions
 from mfcd.posterior import Posterior
 from mfcd.study import planning
-from mfcd.study.amending import amendment
+from mfcd.study.amending import amendment, consequences
 from mfcd.study.fits import Fits, history
 from mfcd.study.terms import StudyTerms, stored_settings
 from mfcd.study.uncertainty import uncertainty
@@ -127,16 +127,18 @@ class Study(Client[StudyTerms]):
             options["strategy"] = _name(strategy)
         with self._journal.writing() as ledger:
             old, revision, known = self._journal.terms, ledger.revision, len(self.amendments)
-            remarks = []
+            remarks: list[str] = []
             if records := amendment(old, ledger, options):
+                before = ledger.samples()
                 self._journal.write(*records)
                 laboratory = self._journal.terms.laboratory  # which checks the new options
                 if self._journal.sync().revision != revision:
                     self._fits.fit()
                     self._fits.keep(planned=True)
+                remarks += consequences(old, self._journal.terms, before, ledger.samples())
                 if options.keys() & {"bounds", "doses", "kinds", "treatments"}:
                     data = self._journal.terms.layout.dataset(ledger.samples())
-                    remarks = [*laboratory.remarks(data), *laboratory.narrowing(old.laboratory)]
+                    remarks += [*laboratory.remarks(data), *laboratory.narrowing(old.laboratory)]
         if "strategy" in options:
             self._strategy = None if isinstance(strategy, str) else strategy
         return self._amended(known, remarks)

@@ -210,7 +210,8 @@ class Layout:
                 continue
             column = pd.Series(samples.values[:, at], frame.index, name=name)
             if name not in self.labels and kind != "categorical":
-                check_codes(column, samples.hard[:, at], _column(earlier, at), name in named)
+                lenient = name in named or not self.options.refuses_codes
+                check_codes(column, samples.hard[:, at], _column(earlier, at), lenient)
             if kind is not None:
                 check_cells(column, kind, _column(earlier, at)(), partial(self.shown, at))
 

@@ -68,9 +68,10 @@ def _as_numbers(missing: Sequence[float | str]) -> np.ndarray:
 
 
 def check_codes(
-    column: pd.Series, hard: np.ndarray, earlier: Callable[[], np.ndarray], declared: bool
+    column: pd.Series, hard: np.ndarray, earlier: Callable[[], np.ndarray], lenient: bool
 ) -> None:
-    """Refuse a column that seems to hold a code. If its kind was declared, only warn.
+    """Refuse a column that seems to hold a code. If `lenient`, or if a lone 99
+    might be real, only warn.
 
     A value that `earlier` rows hold has been accepted. Where a variable was set (`hard`), it may
     lie far from its readings, so only -999 and below are suspect.
@@ -85,7 +86,7 @@ def check_codes(
         f"{place(column, int(rows.argmax()))}, unlike its other values. If that means not "
         f"measured, say so with missing=[{shown}] (--missing={shown})"
     )
-    if not declared:
+    if not lenient and (not 0 < code < 100 or rows.sum() > 1):
         raise InputError(f"{found}; if it is a reading, declare the column's kind in `kinds`")
     warnings.warn(found, MfcdWarning, stacklevel=5)
 

@@ -73,3 +73,14 @@ def test_the_history_has_the_best_after_each_tell(chain):
     for z in (3.0, 1.0, -2.0):
         optimizer.tell(pd.DataFrame({"intervention": "Z", "Z": [z], "Y": bowl({"Z": z}) - 9}))
     assert optimizer.result.history["best_intervention"].tolist() == [{"Z": 3}, {"Z": 1}, {"Z": 1}]
+
+
+def test_a_result_that_breaks_a_constraint_is_pointed_out(chain):
+    optimizer = cbo.Optimizer(*chain, constraints="Z <= 1")
+    with pytest.warns(mfcd.MfcdWarning, match="experiment 2 breaks a constraint"):
+        optimizer.tell(pd.DataFrame({"intervention": "Z", "Z": [1, 1.1], "Y": [0.3, 0.2]}))
+
+
+def test_text_is_no_truth_value(chain):
+    with pytest.raises(InputError, match="maximize must be True or False"):
+        cbo.Optimizer(*chain, maximize="False")

@@ -122,7 +122,8 @@ def through_a_worker(client):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(
-    "copied", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each)), through_a_worker]
+    "copied",
+    [copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each)), through_a_worker],
 )
 def test_a_copy_of_one_in_memory_is_equal_and_then_its_own(bench, copied):
     client = bench.start()
@@ -239,3 +240,27 @@ def test_a_budget_can_be_lifted_or_fall_below_what_is_reserved(asked):
     client.amend(budget=None)
     assert client.budget is None
     assert client.ask()["cost"].sum() == 1
+
+
+@pytest.mark.parametrize("digits", ["%.5f", "%.6g"])
+def test_rows_saved_as_displayed_count_once(asked, bench, tmp_path, digits):
+    client, plan = asked
+    results = pd.concat([bench.fill(plan), bench.rows(4)])
+    client.tell(results)
+    results.to_csv(tmp_path / "shown.csv", float_format=digits, index=False)
+    assert client.tell(tmp_path / "shown.csv").empty
+
+
+def test_new_rows_with_few_digits_are_not_taken_for_old_ones(asked, bench):
+    client, _ = asked
+    assert client.tell(bench.rows(500).round(1))["rows"].sum() == 500
+
+
+def test_one_outstanding_result_is_accepted(asked, bench):
+    client, plan = asked
+    with pytest.warns(MfcdWarning) as caught:
+        client.tell(pd.concat([bench.fill(plan).assign(Y=[0.5, 0.2, 99]), bench.rows(9)]))
+    assert any("missing=[99]" in str(each.message) for each in caught)
+    assert client.spent == 3
+    client.amend(missing=[-999])
+    assert client.tell(bench.rows(1).assign(X=-999))["rows"].tolist() == [1]

@@ -31,7 +31,8 @@ def test_a_fidelity_can_come_before_those_in_use(asked, pairs):
 def test_the_default_fidelity_becomes_the_last_and_its_forms_still_serve(pairs):
     study = mfcd.Study(pairs.sample(50))
     plan = study.ask()
-    study.amend(fidelities=pairs.fidelities)
+    with pytest.warns(MfcdWarning, match="50 rows .* at 'real' are now at 'exact'"):
+        study.amend(fidelities=pairs.fidelities)
     assert set(study.data["fidelity"]) == {"exact"}
     told = study.tell(pairs.fill(plan))
     assert told[["fidelity", "cost"]].to_numpy().tolist() == [["exact", 1]]
@@ -120,3 +121,24 @@ def test_an_amendment_that_cannot_hold_changes_nothing(asked, pairs, options, me
     assert (study.path.read_bytes(), study.budget) == (before, 60)
     assert np.array_equal(probabilities(study), known)
     assert len(study.tell(pairs.fill(plan))) == 3
+
+
+def test_a_sheet_without_fidelities_counts_once_after_a_better_instrument_comes(asked, pairs):
+    study, sheet = asked[0], pairs.sample(5).assign(cost=5)
+    study.tell(sheet)
+    with pytest.warns(MfcdWarning, match="'best' is now the real system"):
+        study.amend(fidelities=[*pairs.fidelities, Fidelity("best", 30)])
+    assert study.tell(pd.concat([sheet, pairs.sample(1)]))["rows"].tolist() == [1]
+    assert study.spent == 25
+
+
+def test_a_value_that_was_accepted_does_not_bar_an_amendment(pairs):
+    table = pairs.sample(60)
+    table.loc[:1, "D"] = 99
+    study = mfcd.Study(table, kinds={"D": "continuous"})
+    assert study.amend(kinds=None)["option"].tolist() == ["kinds"]
+
+
+def test_extra_rows_show_the_range_of_what_they_set(asked, pairs):
+    told = asked[0].tell(pd.concat([pairs.sample(1, A=a) for a in (1.0, 4.0)]))
+    assert told["setting"].item() == "A = 1 to 4" and told["value"].isna().all()
