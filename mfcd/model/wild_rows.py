@@ -8,14 +8,12 @@ that. The verdict needs no graph, since a graph fitted to such rows would be mad
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.fidelity import declared_noise
-from mfcd.model.columns import ENOUGH_ROWS, logged
+from mfcd.model.columns import ENOUGH_ROWS
+from mfcd.model.gains import FAR_OUT, NEARLY_ALL, low_gains, middle_and_spread
 
-FAR_OUT = 10  # standard deviations; at a gain of 100 or more, over nine readings in ten are so far
-NEARLY_ALL = 0.9
 RELATED = 2  # standard errors of a correlation
 
 
@@ -23,10 +21,13 @@ class Usual:
     """The amounts in a data set, measured against the real system's usual rows."""
 
     def __init__(self, data: Dataset) -> None:
-        self._data, values = data, logged(data)
+        self._data, controls = data, _controls(data)
+        # (n, d) bool: the cells that are too low by a factor that their row shares
+        self.low, values = low_gains(data, controls)
+        values = np.log(values, out=values.copy(), where=data.log)
         amounts = [each.kind in ("continuous", "count") for each in data.domains]
         free = ~np.isnan(values) & ~data.hard & ~data.treatments
-        usual = _usual_rows(data, np.where(free & amounts, values, np.nan))
+        usual = _usual_rows(controls, np.where(free & amounts, values, np.nan))
         peers = np.ma.masked_array(values[usual], ~free[usual])
         known = (peers.count(axis=0) >= ENOUGH_ROWS) & (peers.std(axis=0).filled(0) > 0)
         mean, std = peers.mean(axis=0).filled(0), np.where(known, peers.std(axis=0).filled(1), 1)
@@ -104,15 +105,18 @@ def _outside(values: np.ndarray, rows: np.ndarray, margin: float = 0) -> np.ndar
     return np.asarray(np.maximum(low - values, values - high) > margin * (high - low))
 
 
-def _usual_rows(data: Dataset, values: np.ndarray) -> np.ndarray:
-    """(n,) bool: the real system's controls, or all its rows if those are few, but for the rows
-    that are mostly far out by a measure that a few wild ones cannot move."""
+def _controls(data: Dataset) -> np.ndarray:
+    """(n,) bool: the real system's controls, or all its rows if those are few."""
     real = data.level == data.level.max()
     controls = real & ~data.disturbed
-    rows = controls if controls.sum() >= ENOUGH_ROWS else real
+    return np.asarray(controls if controls.sum() >= ENOUGH_ROWS else real)
+
+
+def _usual_rows(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(n,) bool: the `rows`, but for those that are mostly far out."""
     values = values[:, ~np.isnan(values[rows]).all(axis=0)]
-    low, middle, high = np.nanquantile(values[rows], [0.25, 0.5, 0.75], axis=0).reshape(3, -1)
-    far = (np.abs(values - middle) > FAR_OUT * (high - low) / (2 * ndtri(0.75))) & (high > low)
+    middle, spread = middle_and_spread(values[rows])
+    far = (np.abs(values - middle) > FAR_OUT * spread) & (spread > 0)
     return np.asarray(rows & (2 * far.sum(axis=1) <= (~np.isnan(values)).sum(axis=1)))
 
 

@@ -39,7 +39,8 @@ def suspect_rows(
             settings = samples.values[np.ix_(rows, np.array(request.variables, int))]
             as_planned = np.isclose(settings, request.values).all(axis=1)
             expected[rows] |= as_planned & usual.untried[rows].any(axis=1)
-    odd = usual.far.any(axis=1) & new & ~wild & ~expected
+    far = usual.far | usual.low & ~samples.hard
+    odd = far.any(axis=1) & new & ~wild & ~expected
 
     def named(rows: np.ndarray) -> str:
         prints, names = fingerprints(read.samples), []
@@ -58,7 +59,7 @@ def suspect_rows(
             f"They are stored, but count for nothing unless a repeat agrees with them. {_MEND}"
         )
     if odd.any():
-        columns = [repr(layout.variables[v]) for v in np.flatnonzero(usual.far[odd].any(axis=0))]
+        columns = [repr(layout.variables[v]) for v in np.flatnonzero(far[odd].any(axis=0))]
         listed = ", ".join(columns[:MOST_NAMED]) + ", …" * (len(columns) > MOST_NAMED)
         yield (
             f"{_rows(odd)} far out of line in {listed}: {named(odd)}. In an experiment that may be "

@@ -12,6 +12,7 @@ from mfcd.core.errors import MfcdWarning
 from mfcd.model.wild_rows import Usual
 from mfcd.options import FitOptions
 from mfcd.simulate import ordinary_system, random_model
+from mfcd.simulate.ordinary import KINDS
 from mfcd.study.study import space_of
 from mfcd.study.uncertainty import is_settled, open_pairs
 from mfcd.tables import read_table
@@ -108,6 +109,53 @@ def test_settings_hundreds_of_deviations_out_are_not_wild(mechanism):
     assert not wild_rows(model.sample(200), *rows)
 
 
+def cascade(n, spread=0.1, seed=0, **setting):
+    """Positive amounts: B is in proportion to A and C to B, while D and E stand apart."""
+    table = pd.DataFrame(
+        np.random.default_rng(seed).lognormal(0, spread, (n, 5)), columns=[*"ABCDE"]
+    )
+    table["A"] = setting.get("A", 1e4 * table["A"])
+    table["B"] *= table["A"]
+    table["C"] *= table["B"] / 2
+    return table.assign(D=300 * table["D"], E=5e4 * table["E"], intervention="A" if setting else "")
+
+
+@pytest.mark.parametrize("gain", [1e-6, 1e-3, 1e3, 1e6])
+@pytest.mark.parametrize("spread", [0.02, 0.1, 0.4])
+@pytest.mark.parametrize("setting", [{}, {"A": 1e4}])
+def test_a_wrong_gain_is_wild_in_both_directions(gain, spread, setting):
+    rows = cascade(3, spread, 1, **setting)
+    rows[[name for name in "ABCDE" if name not in setting]] *= gain
+    assert wild_rows(cascade(60, spread), rows) == [60, 61, 62]
+
+
+@pytest.mark.filterwarnings("ignore:the table repeats")
+@pytest.mark.parametrize("level", [0, 1e-6, 10, 1000])
+@pytest.mark.parametrize("label", ["A", "A (soft)"])
+@pytest.mark.parametrize("names", ["ABC", "ABCDE"])
+def test_a_knockout_that_takes_its_descendants_with_it_is_not_wild(level, label, names):
+    rows = cascade(3, 0.3, 1, A=level).assign(intervention=label)
+    assert not wild_rows(*(each[[*names, "intervention"]] for each in (cascade(60, 0.3), rows)))
+
+
+def test_a_drug_that_lowers_everything_is_named_and_counts():
+    study = mfcd.Study(cascade(60, 0.2).assign(drug=[0, 1] * 30), treatments=["drug"])
+    rows = cascade(2, 0.2, 1).assign(drug=1)
+    rows[[*"ABCDE"]] /= 1000
+    with pytest.warns(MfcdWarning, match="2 rows are far out of line .* counts in full"):
+        study.tell(rows)
+
+
+@pytest.mark.filterwarnings("ignore:2 of 62 rows hold outliers")
+def test_results_with_points_between_thousands_widen_no_range(tmp_path):
+    study = mfcd.Study(cascade(60)[[*"ABCE"]].round())
+    low, path = space_of(study).low, tmp_path / "results.csv"
+    path.write_text("A;B;C;E\n10.120;9.980;5.310;50.020\n11.020;10.480;4.910;54.420\n")
+    with pytest.warns(MfcdWarning, match="2 rows are wildly out of line with the rest: line 2"):
+        study.tell(path)
+    assert np.array_equal(space_of(study).low, low)
+
+
 def test_a_noisy_instrument_s_rows_are_not_wild(pairs):
     rows = pairs.sample(3, A=1.0).assign(fidelity="rough")
     rows[["B", "C", "D"]] += 100 * pairs.random.standard_normal((3, 3))
@@ -116,7 +164,7 @@ def test_a_noisy_instrument_s_rows_are_not_wild(pairs):
         assert not wild_rows(pairs.sample(200).assign(fidelity="real"), rows, fidelities=fidelities)
 
 
-@pytest.mark.parametrize("kind", ["linear", "heavy-tails", "multiplicative", "floor", "counts"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_clean_screens_have_no_wild_rows(kind):
     system = ordinary_system(kind, 6)
     assert not wild_rows(system.sample(500), system.screen(5))
