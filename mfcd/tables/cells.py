@@ -13,6 +13,15 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none")
 ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 FORMULA_START = "=+-@"
 NUMERAL = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
+# Spaces of any width and apostrophes, which can only stand between thousands.
+GROUPING = " \u00a0\u2007\u2008\u2009\u200a\u202f'\u2019\u02bc"
+_LONGEST_AMOUNT = 100  # characters
+_DRESSED = re.compile(
+    r"(\W{0,4}|(chf|eur|usd|gbp|jpy|cny|inr|ca\.?|approx\.?) ?)"  # a sign, a bound or a currency
+    rf"\d[\d.,{GROUPING}]*(e[+-]?\d+)?"
+    r"([^\d_]*|(?<= )\D.*|(±|\+/-|[x×*·]10).*)"  # a unit, a remark, an error or a power of ten
+    r"|([^\W\d]+\.? |\W{0,4})\d+[.,]\d+([^\d.,_][^_]*)?"  # no name has a fraction so placed
+)
 _GUARD = re.compile(f"^'+(?=[{re.escape(FORMULA_START)}])")
 
 
@@ -30,6 +39,11 @@ def fold(name: str) -> str:
 
 def is_number(cell: str) -> bool:
     return re.match(NUMERAL, cell) is not None
+
+
+def is_amount(cell: str) -> bool:
+    """Whether this may be a number in some spelling: 5 mg/m2, <0.1, 12%, 1'234.5 or pH 7.2."""
+    return is_number(cell) or _DRESSED.fullmatch(fold(cell)[:_LONGEST_AMOUNT]) is not None
 
 
 def to_text(column: pd.Series) -> np.ndarray:

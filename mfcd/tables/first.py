@@ -20,7 +20,7 @@ from mfcd.tables.files import Table, read_selection
 from mfcd.tables.layout import Layout
 from mfcd.tables.limits import check_shape
 from mfcd.tables.missing import clear_codes, without_codes
-from mfcd.tables.numerals import to_numbers
+from mfcd.tables.numerals import to_numbers, warn_of_points
 from mfcd.tables.orientation import check_orientation
 from mfcd.tables.row_names import without_counter
 from mfcd.tables.samples import Samples
@@ -80,6 +80,7 @@ def read_table(
     if set(variables) <= set(treatments):
         raise InputError("every variable is a treatment, so the table has nothing to act on")
 
+    warn_of_points(frame[[name for name in variables if name not in labels]])
     unused = sorted(set(frame.attrs["header"]) - set(variables))
     layout = Layout(variables, options, unused, labels)
     if options.log is True and (switches := _switches(values) & layout.log).any():

@@ -1,5 +1,6 @@
 """Cells as numbers. A cell that could mean two numbers is an error, never a guess."""
 
+import warnings
 from collections.abc import Container
 
 import numpy as np
@@ -8,14 +9,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import is_complex_dtype, is_numeric_dtype
 
-from mfcd.core.errors import InputError
+from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.kinds import TRUTH
-from mfcd.tables.cells import ERRORS, MISSING, NUMERAL, as_strings, is_number, place, text
+from mfcd.tables.cells import (
+    ERRORS,
+    GROUPING,
+    MISSING,
+    NUMERAL,
+    as_strings,
+    is_amount,
+    is_number,
+    place,
+    text,
+)
 
 _LARGEST = 1e100  # sums of squares must stay finite
 _TRUTH_OR_BIT = r"^(true|false|[01]([.,]0*)?)$"
-_EITHER_WAY = r"^\s*[+\-\x{2212}]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
-_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_EITHER_WAY = r"^\s*[+\-−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 
 
 def to_numbers(frame: pd.DataFrame, advice: str = "", skip: Container[str] = ()) -> np.ndarray:
@@ -97,6 +107,32 @@ def _check_thousands(frame: pd.DataFrame, written: dict[int, pa.Array], values: 
         )
 
 
+def warn_of_points(frame: pd.DataFrame) -> None:
+    """Semicolons go with decimal commas, so among them 1.556 may well be 1556. A table that has no
+    other kind of number to show what its points are is read with decimal points."""
+    if frame.attrs.get("separator") != ";":
+        return
+    first = None
+    for at in range(frame.shape[1]):
+        cells = as_strings(frame.iloc[:, at])
+        either = cells.str.contains(_EITHER_WAY.replace("[.,]", "[.]")).to_numpy(
+            bool, na_value=False
+        )
+        if cells[~either].str.contains(r"[.,][0-9]|[0-9]{4}").any():
+            return
+        # A column that also has plain numbers is judged by their size, in `_check_thousands`.
+        if first is None and either.any() and not cells[~either].str.contains("[0-9]").any():
+            first = _cell(frame, int(either.argmax()), at)
+    if first:
+        warnings.warn(
+            f"{first} and its like are read as decimals, but in a table with semicolons the point "
+            "may stand between thousands; if so, save the table without separators, and if not, "
+            "write one number with a fourth digit after the point",
+            MfcdWarning,
+            stacklevel=4,
+        )
+
+
 class _Numerals:
     """All of a table's numbers that are written as text. They share one decimal mark."""
 
@@ -137,7 +173,7 @@ class _Numerals:
 
     def _remove_thousands_separators(self) -> None:
         """1,234 is taken for 1234 only beside a number such as 1,234.5 or 1,234,567."""
-        for separator, mark in ((_SPACES, ".,"), (",", "."), (".", ",")):
+        for separator, mark in ((GROUPING, ".,"), (",", "."), (".", ",")):
             grouped = f"^[+-]?[1-9][0-9]{{0,2}}([{separator}][0-9]{{3}})+([{mark}][0-9]+)?$"
             found = pc.match_substring_regex(self._cells, grouped)
             could_be_decimal = pc.match_substring_regex(self._cells.filter(found), NUMERAL)
@@ -152,7 +188,13 @@ class _Numerals:
         column, row = divmod(first, len(self._frame))
         name, where = self._frame.columns[self._columns[column]], place(self._frame, row)
         found = f"{self._cells[first].as_py()!r:.60}"
-        if not self._frame.iloc[:, self._columns[column]].head(100).map(text).map(is_number).any():
+        cells = self._frame.iloc[:, self._columns[column]].head(100).dropna().map(text)
+        if not cells.map(is_number).any():
+            if is_amount(self._cells[first].as_py()):
+                raise InputError(
+                    f"column {name!r} holds text, such as {found} in {where}; remove the unit or "
+                    f"other marks, so that each cell is a plain number{advice}"
+                )
             raise InputError(
                 f"column {name!r} holds text, such as {found} in {where}, "
                 f"where numbers are expected{advice}"

@@ -1,6 +1,5 @@
 """Columns that name or number the rows, rather than measure something."""
 
-import re
 import warnings
 from collections.abc import Collection
 
@@ -9,13 +8,12 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from mfcd.core.errors import MfcdWarning
-from mfcd.tables.cells import MISSING, fold, is_number, text, to_text
+from mfcd.core.kinds import TRUTH
+from mfcd.tables.cells import MISSING, fold, is_amount, text, to_text
 from mfcd.tables.selection import INDEX_NAMES
 
 _LOOKED_AT = 100  # rows
 _FEWEST_ROWS = 10  # to tell names from the categories of a column that is not the first
-# A number with a unit, a sign or separators, such as 5 mg, <0.1, 12% or 1,234.5: no name.
-_DRESSED_NUMBER = re.compile(r"\W{0,2}\s?\d[\d.,' \xa0]*([eE][+-]?\d+)?\D{0,8}|true|false")
 
 
 def row_names(frame: pd.DataFrame) -> pd.Series | None:
@@ -74,7 +72,7 @@ def _names_rows(column: pd.Series, variables: set[str]) -> bool:
 
 
 def _is_numeric(cell: str) -> bool:
-    return is_number(cell) or _DRESSED_NUMBER.fullmatch(cell.casefold()) is not None
+    return is_amount(cell) or fold(cell) in TRUTH
 
 
 def _warn(message: str) -> None:

@@ -13,11 +13,26 @@ from mfcd.tables.cells import as_strings, fold, is_number, place, text, to_text
 from mfcd.tables.numerals import loose_numbers
 from mfcd.tables.row_names import row_names
 
-_REMARK = r"(\s?[(±:].*| values?)?"
-_CENTRE = rf"(grand |sub ?|overall )?(totals?|sums?|means?|averages?|avg\.?|medians?){_REMARK}"
-_SUMMARY = re.compile(rf"{_CENTRE}|(sd|std|st(d|andard)?\.? ?(dev|err)[a-z]*\.?){_REMARK}")
+_REMARK = r"(\s?[(\[±:%].*|\s?\+/-.*| values?)?"
+_CENTRE = (
+    r"(grand |sub ?|overall |geo(metric)?\.? ?|arithmetic |weighted )?"
+    r"(totals?|sums?|means?|averages?|avg\.?|medians?)"
+)
+_SPREAD = (
+    r"s\.?d\.?|std\.?|st(d|andard)?\.? ?(dev|err)[a-z]*(\.[sp]?)?( of the mean)?|s\.e\.(m\.?)?"
+    r"|variance|% ?c\.?v\.?|c\.?v\.? ?[(\[]?%[)\]]?|(% ?)?rsd|coef[a-z]*\.? (of )?var[a-z]*\.?"
+    r"|iqr|9[059] ?% ?ci|(1st|3rd|lower|upper) (qu\.|quartile)|[0-9]+(th|%) percentile"
+)
+_TRANSLATED = (
+    r"mittelwert|durchschnitt|summe|gesamt(ergebnis|summe)?|standardabweichung|stabw"
+    r"|moyenne|médiane|somme|[ée]cart[ -]type|promedio|suma|totale|desviaci[oó]n est[aá]ndar"
+    r"|gemiddelde|totaal|平均值?|平均値|合计|合計|总计|标准差|標準偏差"
+)
+_SUMMARY = re.compile(rf"({_CENTRE}|{_SPREAD}|{_TRANSLATED}){_REMARK}")
 # Alone, these may well be a sample's name.
-_BESIDE_SUMMARY = re.compile(r"n|count|min|max|m(in|ax)imum|se|sem|var|variance|cv|%cv|\d+%")
+_BESIDE_SUMMARY = re.compile(
+    r"n|count|min\.?|max\.?|m(in|ax)imum|range|se|sem|var|c\.?v\.?|q[13]|\d+%|m[eé]dia|mw|ave"
+)
 _MOST_SUMMARIES = 12  # rows at a table's end
 _FEW_ROWS = 10  # in which a category may well occur only once
 _FEWEST_ROWS = 3  # that a summary is of
@@ -26,6 +41,20 @@ _FEWEST_ROWS = 3  # that a summary is of
 _RARE, _VERY_RARE = 1e-3, 1e-6
 
 Numbers = Callable[[int], np.ndarray]
+Statistic = Callable[[np.ndarray], float]
+
+_UNLABELLED: tuple[Statistic, ...] = (np.mean, np.sum)
+_EXACT: tuple[Statistic, ...] = (np.min, np.max, len)
+_LABELLED: tuple[Statistic, ...] = (
+    *_UNLABELLED,
+    *_EXACT,
+    np.ptp,
+    lambda x: x.var(ddof=1),
+    lambda x: x.std(ddof=1),
+    lambda x: x.std(ddof=1) / np.sqrt(len(x)),
+    lambda x: x.std(ddof=1) / (x.mean() or np.nan),
+    lambda x: 100 * x.std(ddof=1) / (x.mean() or np.nan),
+)
 
 
 def refuse_summaries(frame: pd.DataFrame, categories: Callable[[str], bool]) -> None:
@@ -69,7 +98,7 @@ def _check_other_labels(frame: pd.DataFrame, names: pd.Series, numbers: Numbers)
     group = np.cumsum(np.append(False, samples[1:] & ~samples[:-1]))
     for row in np.flatnonzero(~samples)[:_MOST_SUMMARIES]:
         for rows in (samples, samples & (group == group[row])):
-            if _chance(frame, numbers, row, rows) < _RARE:
+            if _chance(frame, numbers, row, rows, _LABELLED) < _RARE:
                 raise _refusal(frame, row, text(names.iloc[row]))
 
 
@@ -80,7 +109,7 @@ def _check_last_numbers(frame: pd.DataFrame, numbers: Numbers) -> None:
     gaps = last[1:][np.diff(frame.index[last]) > 1] if frame.index.name == "line" else []
     for row in last:
         gap = max((each for each in gaps if each <= row), default=None)
-        chance = _chance(frame, numbers, row, rows < (gap or row))
+        chance = _chance(frame, numbers, row, rows < (gap or row), _UNLABELLED)
         what = f"{place(frame, row)} holds the mean or the sum of the rows above it"
         if gap and chance < _RARE:
             raise InputError(f"{what}; remove it, or if it is a sample, the blank line before it")
@@ -89,10 +118,16 @@ def _check_last_numbers(frame: pd.DataFrame, numbers: Numbers) -> None:
             return
 
 
-def _chance(frame: pd.DataFrame, numbers: Numbers, row: int, others: np.ndarray) -> float:
-    """About how often a sample would equal the others' mean or sum in every column, to the digits
-    that this row has. It is 1 if the row does not."""
-    chances: dict[Callable[[np.ndarray], float], float] = {np.mean: 1.0, np.sum: 1.0}
+def _chance(
+    frame: pd.DataFrame,
+    numbers: Numbers,
+    row: int,
+    others: np.ndarray,
+    statistics: tuple[Statistic, ...],
+) -> float:
+    """About how often a sample would equal one of the others' `statistics` in every column, to the
+    digits that this row has. It is 1 if the row does not."""
+    chances = dict.fromkeys(statistics, 1.0)
     for at in range(frame.shape[1]):
         value, rest = numbers(at)[row], numbers(at)[others]
         rest = rest[np.isfinite(rest)]
@@ -103,8 +138,10 @@ def _chance(frame: pd.DataFrame, numbers: Numbers, row: int, others: np.ndarray)
         chances = {of: p for of, p in chances.items() if abs(of(rest) - value) <= rounding}
         if not chances:
             return 1.0
-        if value not in rest and rest.std() > rounding:  # a usual value proves nothing
-            chances = {of: p * rounding / rest.std() for of, p in chances.items()}
+        usual = value in rest or rest.std() <= rounding  # such a value proves little
+        tie = max(np.mean(rest == value), 1 / len(rest))
+        near = 1 if usual else rounding / rest.std()
+        chances = {of: p * (tie if of in _EXACT else near) for of, p in chances.items()}
     return min(chances.values())
 
 

@@ -198,7 +198,7 @@ def test_numpy_text(tmp_path, form):
 @pytest.mark.parametrize(
     "content, first",
     [
-        ("A;B\n1.020;2.500\n3.125;4.750\n", [1.02, 3.125]),
+        ("A,B\n1.020,2.500\n3.125,4.750\n", [1.02, 3.125]),
         ("A;B\n0;2\n1.020;4\n5;7\n", [0, 1.02, 5]),  # a knockout and a dose
         ("A;B\n500;0.250\n1.020;4\n", [500, 1.02]),
         ("A;B\n500;2\n312.125;4\n", [500, 312.125]),

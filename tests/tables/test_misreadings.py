@@ -240,3 +240,59 @@ def test_targets_joined_by_underscores(table):
     for label, cause in (("A_B_HLA_A", "two ways"), ("B_2", "unknown variable 'B_2'")):
         with pytest.raises(InputError, match=cause):
             read(table.assign(intervention=label))
+
+
+@pytest.mark.parametrize("mark", [" ", "\u00a0", "\u2009", "\u202f", "'", "\u2019"])
+@pytest.mark.parametrize("name", ["Raf", "Erk"])
+def test_spaces_and_apostrophes_between_thousands(table, save, mark, name):
+    table[name] = (table[name] * 1234.567).round(2)
+    written = table.assign(**{name: [f"{x:,.2f}".replace(",", mark) for x in table[name]]})
+    layout, samples = read(save(written.to_csv(index=False)))
+    assert list(layout.variables) == NAMES and np.array_equal(samples.values, table)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{}%", "{} mg", "{} mg/m2", "{}mg/100mL", "{} micrograms per litre", "{}±0.2", "{}×10³"]
+    + ["USD {}", "pH {}", "$ {}", "({})"],
+)
+def test_a_column_with_a_unit_is_to_lose_it(table, form):
+    with pytest.raises(InputError, match="column 'Erk' .* remove the unit"):
+        read(table.assign(Erk=table["Erk"].map(form.format)))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["Sample {}", "P-{:03}", "{}_liver", "2025-01-{:02}", "2025-01-03 10:{:02}:00.5", "{}f3a9"],
+)
+def test_names_with_digits_are_still_names(table, form):
+    with pytest.warns(MfcdWarning, match="'sample', which names the rows"):
+        layout, _ = read(table.assign(sample=[form.format(row + 1) for row in range(30)]))
+    assert list(layout.variables) == NAMES
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["CV%", "%CV", "CV (%)", "% RSD", "Coefficient of variation", "S.D.", "S.E.M.", "Variance"]
+    + ["Geometric mean", "Mean +/- SD", "IQR", "95% CI", "Mittelwert", "Écart-type", "合計"],
+)
+def test_the_usual_labels_of_summaries(table, label):
+    table.loc[label] = [1, 2, 3, 4]
+    with pytest.raises(InputError, match="is not a sample"):
+        read(table)
+
+
+@pytest.mark.parametrize("label", ["Min", "Max", "SEM", "Var", "Count"])
+def test_a_label_that_could_be_a_name_is_a_summary_if_its_numbers_are(table, label):
+    summary = table.agg([label.lower()]).round(3).set_axis([label])
+    with pytest.raises(InputError, match="is not a sample"):
+        read(pd.concat([table, summary]))
+    assert len(read(table.rename({"S29": label}))[1]) == 30
+
+
+def test_points_that_may_stand_between_thousands_among_semicolons(save):
+    text = "Raf;Mek\n1.556;11.557\n1.628;9.993\n1.555;10.043\n1.701;12.100\n"
+    with pytest.warns(MfcdWarning, match=r"'1.556' \(line 2, column 'Raf'\).* thousands"):
+        assert read(save(text))[1].values[0, 0] == 1.556
+    for old, new in [(";", ","), (".", ","), ("9.993", "0.993"), ("9.993", "9.9930")]:
+        assert read(save(text.replace(old, new)))[1].values[0, 0] == 1.556
