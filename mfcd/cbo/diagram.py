@@ -17,6 +17,20 @@ Node = Any  # whatever the user's graph holds
 Nodes = frozenset[Node]
 
 
+def listed_pairs(confounded: Iterable[Collection[Node]] | None) -> list[Collection[Node]]:
+    """The argument `confounded`, checked. None means no pair."""
+    if confounded is None:
+        return []
+    if isinstance(confounded, str) or not isinstance(confounded, Iterable):
+        raise InputError(f"confounded must list pairs of variables, not {confounded!r:.80}")
+    pairs = list(confounded)
+    for pair in pairs:
+        names = isinstance(pair, Collection) and all(isinstance(each, Hashable) for each in pair)
+        if isinstance(pair, str) or not names or len(set(pair)) != 2:
+            raise InputError(f"confounded must list pairs of variables, not {pair!r:.80}")
+    return pairs
+
+
 @dataclass(frozen=True, eq=False)
 class Diagram:
     """`parents` lists the variables with causes before their effects. `spouses` gives, for each,
@@ -26,7 +40,9 @@ class Diagram:
     spouses: dict[Node, Nodes]
 
     @staticmethod
-    def from_graph(graph: nx.DiGraph, confounded: Iterable[Collection[Node]] = ()) -> Diagram:
+    def from_graph(
+        graph: nx.DiGraph, confounded: Iterable[Collection[Node]] | None = ()
+    ) -> Diagram:
         if not isinstance(graph, nx.DiGraph):
             raise InputError(f"graph must be a networkx.DiGraph, not {type(graph).__name__}")
         if cycle := find_cycle(graph.edges()):
@@ -37,9 +53,7 @@ class Diagram:
             {node: frozenset(graph.predecessors(node)) for node in order},
             dict.fromkeys(order, frozenset()),
         )
-        for pair in confounded:
-            if isinstance(pair, str) or not isinstance(pair, Collection) or len(set(pair)) != 2:
-                raise InputError(f"confounded must list pairs of variables, not {pair!r}")
+        for pair in listed_pairs(confounded):
             diagram.require(pair)
             first, second = set(pair)
             diagram.spouses[first] |= {second}

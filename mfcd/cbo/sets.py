@@ -27,7 +27,7 @@ def exploration_sets(
     graph: nx.DiGraph,
     target: Node,
     manipulable: Iterable[Node],
-    confounded: Iterable[Collection[Node]] = (),
+    confounded: Iterable[Collection[Node]] | None = (),
     kind: str = "pomis",
     *,
     max_size: int | None = None,
@@ -41,6 +41,8 @@ def exploration_sets(
     """
     if isinstance(manipulable, str):
         raise InputError(f"manipulable must list variables, as in [{manipulable!r}]")
+    if not isinstance(manipulable, Iterable):
+        raise InputError(f"manipulable must list variables, not {manipulable!r:.80}")
     diagram = Diagram.from_graph(graph, confounded)
     return find_sets(diagram, target, list(manipulable), kind, max_size, MAX_SETS)
 

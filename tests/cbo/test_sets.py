@@ -78,6 +78,9 @@ def test_too_many_sets_are_refused_unless_capped(kind, monkeypatch):
         ({"target": "y"}, "nearest is 'Y'"),
         ({"manipulable": ["B", "Q"]}, "'Q'"),
         ({"manipulable": ["Y"]}, "target"),
+        ({"manipulable": None}, "manipulable"),
+        ({"confounded": True}, "confounded"),
+        ({"confounded": [(["A"], ["B"])]}, "confounded"),
         ({"confounded": ("A", "Y")}, "pairs"),
         ({"confounded": [("A", "Q")]}, "'Q'"),
         ({"kind": "pomi"}, "'pomis'"),
@@ -101,3 +104,11 @@ print(cbo.minimize(lambda x: x["X"], graph, "Y", {"X": (0, 1)}, budget=3).interv
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "{frozenset({'X'})}" in printed
     assert "{'X': 0.0}" in printed
+
+
+def test_none_means_that_no_pair_is_confounded():
+    graph, domains = nx.DiGraph(["AY", "BY"]), {"A": (0, 1), "B": (0, 1)}
+    assert cbo.exploration_sets(graph, "Y", domains, None) == {frozenset("AB")}
+    assert len(cbo.Optimizer(graph, "Y", domains, confounded=None).ask()) == 1
+    with pytest.raises(InputError, match="confounded"):
+        cbo.Optimizer(graph, "Y", domains, confounded=True)
