@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from mfcd.posterior.confounding import confounded_pairs
+from mfcd.report.assumptions import Edges
 from mfcd.report.labels import percent, strengths
 from mfcd.report.warned import Warned
 from mfcd.study.uncertainty import SETTLED, open_pairs
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 LISTED = (1 - SETTLED) / 2
 
 
-def neighbours(posterior: Posterior, plotted: list[str]) -> dict[str, Any]:
+def neighbours(
+    posterior: Posterior, plotted: list[str], assumed: Edges = frozenset()
+) -> dict[str, Any]:
     """Variables go by their place in `names`, where those that are `plotted` come first."""
     names = list(dict.fromkeys([*plotted, *posterior.variables]))
     index = {name: number for number, name in enumerate(names)}
@@ -28,7 +31,8 @@ def neighbours(posterior: Posterior, plotted: list[str]) -> dict[str, Any]:
         {
             "cause": index[edge[0]],
             "effect": index[edge[1]],
-            "probability": percent(p.at[edge]),
+            "probability": "assumed" if edge in assumed else percent(p.at[edge]),
+            "assumed": edge in assumed,
             "doubt": bool(p.at[edge] < SETTLED),
             "strength": f"{sizes[edge].verb}, {sizes[edge]}" if edge in sizes else "",
             "warned": warned.about(*edge),

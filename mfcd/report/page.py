@@ -17,8 +17,11 @@ from markupsafe import Markup
 
 from mfcd import __version__
 from mfcd.journal import journal_of
+from mfcd.journal.store import as_path
 from mfcd.journal.views import in_words
 from mfcd.report import labels, plots, prose, tables, terms
+from mfcd.report.arguments import check_errors, check_study
+from mfcd.report.assumptions import Assumptions
 from mfcd.report.effects import effect_rows
 from mfcd.report.export import refuse_table_name
 from mfcd.report.figures import plot_svg
@@ -48,7 +51,10 @@ def write_report(
     For a simulation, `truth` marks the edges as in `plot_graph`, and `errors` (with the columns
     `cost` and `expected_shd`) adds a plot of error against cost.
     """
-    refuse_table_name(Path(path), "a report")
+    check_study(study)
+    if errors is not None:
+        check_errors(errors)
+    refuse_table_name(as_path(path), "a report")
     title = (study.path or Path(path)).stem
     write_file(path, render(study, title, _next_experiments(study), truth, errors).encode())
 
@@ -62,8 +68,10 @@ def render(
 ) -> str:
     """The page, with the experiments that are `proposed` next."""
     posterior, experiments = study.posterior, study.experiments
+    assumptions = Assumptions.of(study.options, study.amendments)
+    assumed = assumptions.required
     plotted = plotted_variables(posterior)
-    drawn = pictures(posterior, plotted, truth)
+    drawn = pictures(posterior, plotted, truth, assumed)
     progress = partial(plots.plot_uncertainty, study)
     script = files("mfcd.report").joinpath("templates/report.js").read_text("utf-8")
     return _template().render(
@@ -74,13 +82,15 @@ def render(
         budget=study.budget,
         done=experiments["state"].isin(tables.RUN).sum(),
         threshold=SETTLED,
-        headline=headline(posterior),
+        headline=headline(posterior, assumed),
+        assumptions=assumptions,
         warnings=posterior.diagnostics.warnings,
         warning_terms=terms.used_in(posterior.diagnostics.warnings),
         pictures=drawn,
-        edges=tables.edges(posterior),
+        edges=tables.edges(posterior, assumed),
         doubts=tables.doubts(posterior),
         effects=effect_rows(posterior),
+        graph=posterior.graph(),
         hidden=tables.hidden_groups(posterior),
         experiments=experiments.to_dict("records"),
         next=proposed,
@@ -90,7 +100,7 @@ def render(
         uncertainty=uncertainty(posterior),
         progress=len(study.history) > 1 and plot_svg("uncertainty", progress, 4.6, 2.7),
         error=errors is not None and plot_svg("error", partial(plots.plot_error, errors), 4.6, 2.7),
-        data=neighbours(posterior, plotted) | {"heatMap": drawn.cells},
+        data=neighbours(posterior, plotted, assumed) | {"heatMap": drawn.cells},
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=__version__,

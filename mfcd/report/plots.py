@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import networkx as nx
@@ -16,6 +16,7 @@ from mfcd.core.errors import InputError, position
 from mfcd.core.graphs import ordered_nodes
 from mfcd.posterior.base import likely_graph
 from mfcd.posterior.confounding import confounded_groups, confounded_pairs
+from mfcd.report.arguments import check_errors, check_posterior, check_study
 from mfcd.report.drawing import Arrow, Drawing, Stroke
 from mfcd.report.labels import percent, strengths
 from mfcd.report.style import BLUE, INK, MUTED, ORANGE, PURPLE, RULE, VERBATIM, axes_or_new
@@ -33,11 +34,12 @@ MAX_HIDDEN_PAIRS = 3
 SURE = Stroke(f"settled ({SETTLED:.0%} or more)", BLUE)
 UNCHECKED = Stroke(f"{SETTLED:.0%} or more, if the model applies", BLUE)
 DOUBTFUL = Stroke("in doubt", ORANGE, "dashed")
+ASSUMED = Stroke("assumed", INK)
 CORRECT = Stroke("correct", BLUE)
 REVERSED = Stroke("reversed", ORANGE, "dashed")
 FALSE = Stroke("false", PURPLE, "dashdot")
 MISSED = Stroke("missed", MUTED, "dotted")
-STROKES = [SURE, UNCHECKED, DOUBTFUL, CORRECT, REVERSED, FALSE, MISSED]
+STROKES = [SURE, UNCHECKED, ASSUMED, DOUBTFUL, CORRECT, REVERSED, FALSE, MISSED]
 
 SHADES = LinearSegmentedColormap.from_list("mfcd", ["#f8fafc", "#86b6e2", "#123f6b"])
 
@@ -50,14 +52,18 @@ def plot_graph(
     truth: Truth | None = None,
     *,
     variables: Sequence[str] | None = None,
+    assumed: Iterable[tuple[str, str]] = (),
 ) -> Axes:
     """`posterior.graph()`, with causes to the left of their effects, or its part on `variables`.
 
     An edge's width shows its strength, and a bar in place of its head that it lowers its effect.
     A diamond ends an edge to or from unordered categories, which has no sign.
     With `truth` (a DiGraph or an adjacency matrix), edges are coloured by whether they are right.
+    `assumed` lists the edges that were required rather than found.
     """
-    drawing = graph_drawing(posterior, _chosen(posterior, variables), truth)
+    check_posterior(posterior)
+    names = _chosen(posterior, variables)
+    drawing = graph_drawing(posterior, names, truth, assumed=_edges(posterior, assumed))
     width, height = drawing.size / 72
     ax = axes_or_new(ax, max(width, 5), height + 0.9)
     drawing.draw(ax)
@@ -66,13 +72,20 @@ def plot_graph(
 
 
 def plot_probabilities(
-    posterior: Posterior, ax: Axes | None = None, *, variables: Sequence[str] | None = None
+    posterior: Posterior,
+    ax: Axes | None = None,
+    *,
+    variables: Sequence[str] | None = None,
+    assumed: Iterable[tuple[str, str]] = (),
 ) -> Axes:
     """A heat map of the probability that the row's variable causes the column's.
 
-    Causes come before their effects, unless `variables` gives another order.
+    Causes come before their effects, unless `variables` gives another order. The cells of the
+    `assumed` edges hold a cross.
     """
+    check_posterior(posterior)
     names = _chosen(posterior, variables)
+    given = [edge for edge in sorted(_edges(posterior, assumed)) if {*edge} <= {*names}]
     if variables is None:
         names = ordered_nodes(likely_graph(posterior), names)
     p = posterior.edge_probabilities().loc[names, names].to_numpy()
@@ -93,8 +106,14 @@ def plot_probabilities(
     for rule in ax.hlines, ax.vlines:
         rule(rules, -0.5, d - 0.5, color="white" if small else RULE, linewidth=1 if small else 0.6)
     ax.plot([-0.5, d - 0.5], [-0.5, d - 0.5], color=RULE, linewidth=0.8)
+    found = p >= 0.05
+    for cause, effect in given:
+        i, j = names.index(cause), names.index(effect)
+        found[i, j] = False
+        for slope in (-0.25, 0.25):
+            ax.plot([j - 0.25, j + 0.25], [i - slope, i + slope], color="white", linewidth=1)
     if d <= 12:
-        for i, j in np.argwhere(p >= 0.05):
+        for i, j in np.argwhere(found):
             colour, label = "white" if p[i, j] > 0.65 else INK, percent(p[i, j])
             fitting = 0.8 * size * min(d * len(label), 40) / (d * len(label))
             ax.text(j, i, label, ha="center", va="center", color=colour, size=fitting)
@@ -111,17 +130,23 @@ def plot_uncertainty(study: Study, ax: Axes | None = None) -> Axes:
 
     Uncertainty is the entropy of each pair's three states (→, ←, no edge), summed over pairs.
     """
+    check_study(study)
     history = study.history
     return _plot_against_cost(history["cost"], history["uncertainty"], "uncertainty (nats)", ax)
 
 
 def plot_error(errors: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A simulation's `expected_shd` against its `cost`."""
+    check_errors(errors)
     return _plot_against_cost(errors["cost"], errors["expected_shd"], "expected SHD", ax)
 
 
 def graph_drawing(
-    posterior: Posterior, names: list[str], truth: Truth | None, upright: bool = False
+    posterior: Posterior,
+    names: list[str],
+    truth: Truth | None,
+    upright: bool = False,
+    assumed: Collection[tuple[str, str]] = (),
 ) -> Drawing:
     """Lay out the part on `names` of the graph, and its hidden causes."""
     graph, sure = posterior.graph(), UNCHECKED if contradicting_warnings(posterior) else SURE
@@ -132,13 +157,16 @@ def graph_drawing(
     arrows, sizes = [], strengths(posterior)
     for cause, effect, own in edges:
         p, strength = own["probability"], sizes[cause, effect]
-        if true is None:
+        if (cause, effect) in assumed and (true is None or true.has_edge(cause, effect)):
+            stroke = ASSUMED
+        elif true is None:
             stroke = sure if p >= SETTLED else DOUBTFUL
         elif true.has_edge(cause, effect):
             stroke = CORRECT
         else:
             stroke = REVERSED if true.has_edge(effect, cause) else FALSE
         label = [str(strength)] * label_all + [percent(p)] * (p < SETTLED)
+        label += [ASSUMED.meaning] * (stroke is ASSUMED and p >= SETTLED)
         arrows.append(Arrow(index[cause], index[effect], stroke, "\n".join(label), strength))
     for cause, effect in [] if true is None else true.subgraph(names).edges:
         if cause != effect and not (graph.has_edge(cause, effect) or graph.has_edge(effect, cause)):
@@ -188,9 +216,19 @@ def _chosen(posterior: Posterior, variables: Sequence[str] | None) -> list[str]:
     known = posterior.variables
     if variables is None:
         return known
-    if isinstance(variables, str) or not len(variables):
+    if isinstance(variables, str) or not isinstance(variables, Collection) or not len(variables):
         raise InputError(f"variables must be a list of names, not {variables!r}")
     return list(dict.fromkeys(known[position("variable", name, known)] for name in variables))
+
+
+def _edges(posterior: Posterior, assumed: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+    known, edges = posterior.variables, set()
+    for edge in assumed if isinstance(assumed, Iterable) else [assumed]:
+        if not isinstance(edge, tuple | list) or len(edge) != 2:
+            raise InputError(f"assumed must list pairs (cause, effect), not {edge!r:.80}")
+        cause, effect = (known[position("variable in assumed:", name, known)] for name in edge)
+        edges.add((cause, effect))
+    return edges
 
 
 def _as_graph(truth: Truth, names: list[str]) -> nx.DiGraph:
@@ -198,12 +236,11 @@ def _as_graph(truth: Truth, names: list[str]) -> nx.DiGraph:
         edges = list(truth.edges)
     elif isinstance(truth, pd.DataFrame):
         edges = [(truth.index[i], truth.columns[j]) for i, j in np.argwhere(truth.to_numpy())]
-    elif np.shape(truth) == (len(names), len(names)):
+    elif (shape := np.asarray(truth, object).shape) == (len(names), len(names)):
         edges = [(names[i], names[j]) for i, j in np.argwhere(np.asarray(truth))]
     else:
         raise InputError(
-            f"truth must be a DiGraph or a {len(names)} × {len(names)} matrix, "
-            f"not of shape {np.shape(truth)}"
+            f"truth must be a DiGraph or a {len(names)} × {len(names)} matrix, not of shape {shape}"
         )
     return nx.DiGraph(
         [[names[position("variable in truth:", name, names)] for name in edge] for edge in edges]

@@ -4,6 +4,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from mfcd.core.errors import InputError
+
 INK = "#1f2937"
 MUTED = "#64748b"
 RULE = "#e2e8f0"
@@ -25,8 +27,10 @@ def line_width(strength: float) -> float:
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     """`ax`, or the axes of a new pyplot figure of this size in inches."""
-    if ax is not None:
+    if isinstance(ax, Axes):
         return ax
+    if ax is not None:
+        raise InputError(f"ax must be matplotlib axes, not {type(ax).__name__}")
     import matplotlib.pyplot as plt  # chooses a backend, which a report does not need
 
     return plt.subplots(figsize=(width, height), layout="constrained")[1]

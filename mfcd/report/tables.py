@@ -9,6 +9,7 @@ import pandas as pd
 
 from mfcd.posterior.confounding import confounded_groups, confounded_pairs
 from mfcd.report import terms
+from mfcd.report.assumptions import Edges
 from mfcd.report.export import annotated_graph, edge_list
 from mfcd.report.labels import strengths
 from mfcd.report.warned import Warned
@@ -22,11 +23,15 @@ RUN = ["done", "failed", "extra"]  # the states of an experiment that has been p
 Row = dict[str, Any]
 
 
-def edges(posterior: Posterior) -> list[Row]:
-    """The settled edges from the strongest down, then the others from the most probable down."""
+def edges(posterior: Posterior, assumed: Edges = frozenset()) -> list[Row]:
+    """The settled edges from the strongest down, then the others from the most probable down,
+    then the assumed ones."""
     sizes, rows = strengths(posterior), _flagged(edge_list(annotated_graph(posterior)), posterior)
     rows.sort(key=lambda row: (-min(row["probability"], SETTLED), -abs(row["strength"])))
-    return [row | {"strength": sizes[row["source"], row["target"]]} for row in rows]
+    for row in rows:
+        edge = row["source"], row["target"]
+        row.update(strength=sizes[edge], assumed=edge in assumed)
+    return sorted(rows, key=lambda row: row["assumed"])
 
 
 def doubts(posterior: Posterior) -> list[Row]:

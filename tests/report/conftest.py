@@ -75,6 +75,8 @@ def page_of():
             posterior=posterior,
             experiments=pd.DataFrame(columns=["state", "fidelity", "cost"]),
             history=pd.DataFrame(),
+            options={},
+            amendments=pd.DataFrame(),
             spent=0,
             budget=None,
         )

@@ -42,3 +42,18 @@ def test_pairs_that_look_empty_for_lack_of_data_are_not_called_settled(page_of):
     body = page_of(posterior).split("<body>")[1]
     assert "These data say little" in body and "expected to hide about" in body
     assert "settled" not in body and "Little is left" not in body
+
+
+@pytest.mark.parametrize(
+    "edges, answer",
+    [
+        ({"BC": 1}, "Every pair that was left to the data is settled, with 1 edge among them"),
+        ({"BC": 1, "AC": 0.6}, "1 edge is settled, and 1 pair is in doubt"),
+        ({"BC": 0.6}, "No edge is settled yet, and 1 pair is in doubt"),
+        ({"BC": 0.2}, "These data say little about what causes what"),
+    ],
+)
+def test_an_assumed_edge_is_no_finding(edges, answer, with_probabilities):
+    posterior = with_probabilities("ABC", {(*e,): p for e, p in (edges | {"AB": 1}).items()})
+    found = headline(posterior, frozenset([("A", "B")]))
+    assert found.answer == answer and "1 edge is assumed" in found.reason

@@ -154,3 +154,29 @@ def test_a_report_does_not_replace_a_table(run, study_path):
     data.write_text("A,B\n1,2\n")
     assert run("report", study_path, "-o", data)[0] == 2
     assert data.read_text() == "A,B\n1,2\n"
+
+
+def test_prior_knowledge_and_amendments_are_told_apart_from_findings(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 3)), columns=["A", "B", "<C>"])
+    study = mfcd.Study(table, budget=10, forbidden=[("<C>", "A")], edge_priors={("B", "<C>"): 0.1})
+    study.amend(budget=20, required=[("A", "B")], tiers=[["A"], ["B", "<C>"]])
+    page, arrow = report_on(study, tmp_path), "\N{NO-BREAK SPACE}→ "
+    assert page.rows["edges"][0][:2] == ["A → B", "assumed"]
+    assert [row[-1] for row in page.rows["effects"]] == ["assumed"]
+    said = [f"A{arrow}B", f"<C>{arrow}A", "1: A; 2: B, <C>", f"B{arrow}<C> (10%)"]
+    assert [row[1] for row in page.rows["assumed"]] == said
+    changes = [row[2:] for row in page.rows["amendments"]]
+    assert ["budget", "10", "20"] in changes and ["required", "none", said[0]] in changes
+    body = page.html.split("<body>")[1]
+    assert "</i>assumed" in body and "</i>settled" not in body and "Strongest" not in body
+    assert '"100%"' not in body and ">100%</td>" not in body
+
+
+def test_an_effect_that_needs_an_assumed_edge_is_tagged(tmp_path):
+    a, b, c = np.random.default_rng(0).normal(size=(3, 100))
+    table = pd.DataFrame({"A": a, "B": b, "C": b + c / 2})
+    rows = report_on(
+        mfcd.Study(table, required=[("A", "B")], tiers=[[*"AB"], ["C"]]), tmp_path
+    ).rows
+    effects = {(row[0][0], row[1]) for row in rows["effects"]}
+    assert effects == {("A", "B"), ("B", "C"), ("A", "C via an assumed edge")}

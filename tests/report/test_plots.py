@@ -10,7 +10,7 @@ from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 
 from mfcd import InputError
-from mfcd.report import plot_graph, plot_probabilities, plots
+from mfcd.report import plot_graph, plot_probabilities, plots, write_report
 
 plt.switch_backend("agg")
 
@@ -113,3 +113,25 @@ def test_a_part_of_the_graph_can_be_drawn(posterior, ax):
 def test_bad_options_are_named(options, message, posterior, ax):
     with pytest.raises(InputError, match=message):
         plot_graph(posterior, ax, **options)
+
+
+@pytest.mark.parametrize("wrong", [None, "study.mfcd", 3, [[1], [1, 2]], pd.DataFrame({"a": [1]})])
+def test_a_wrong_object_is_refused_by_the_argument_s_name(wrong, with_probabilities, tmp_path):
+    posterior = with_probabilities("AB", {("A", "B"): 1})
+    calls = [
+        ("posterior", lambda: plot_graph(wrong)),
+        ("posterior", lambda: plot_probabilities(wrong)),
+        ("study", lambda: plots.plot_uncertainty(wrong)),
+        ("errors", lambda: plots.plot_error(wrong)),
+        ("study", lambda: write_report(wrong, tmp_path / "report.html")),
+        ("assumed", lambda: plot_graph(posterior, assumed=wrong)),
+    ]
+    if wrong is not None:
+        calls += [
+            ("ax", lambda: plot_graph(posterior, wrong)),
+            ("truth", lambda: plot_graph(posterior, truth=wrong)),
+            ("variable", lambda: plot_probabilities(posterior, variables=wrong)),
+        ]
+    for name, call in calls:
+        with pytest.raises(InputError, match=name):
+            call()

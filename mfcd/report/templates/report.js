@@ -106,7 +106,7 @@ graph.addEventListener("pointermove", (event) => {
   const [i, j] = variablesAt(event);
   const edge = i < plotted && edges.find(({ cause, effect }) => cause === i && effect === j);
   showTip(event, edge
-    ? describe(names[i], names[j], `${edge.probability} probable; ${edge.strength}`)
+    ? describe(names[i], names[j], `${edge.probability}${edge.assumed ? "" : " probable"}; ${edge.strength}`)
     : i < plotted && j === undefined && [nameOf(names[i])]);
 });
 chooser.addEventListener("change", () => pick(Number(chooser.value)));
