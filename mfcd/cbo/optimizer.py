@@ -15,6 +15,7 @@ import pandas as pd
 from mfcd.cbo import beliefs, discrete, evidence, running, settings
 from mfcd.cbo.advisor import Advisor
 from mfcd.cbo.constraints import check_constraints, constrain
+from mfcd.cbo.diagram import listed_pairs
 from mfcd.cbo.problem import Constraint, Cost, Problem, amount, make_levers
 from mfcd.cbo.result import Result
 from mfcd.cbo.terms import OptimizerTerms
@@ -122,7 +123,7 @@ class Optimizer(Client[OptimizerTerms]):
         read = None if observations is None else first_rows
         if not isinstance(graph, Posterior | Study):
             known = beliefs.from_graph(graph, confounded, problem, read, kind, max_size)
-        elif list(confounded) or max_observations:
+        elif listed_pairs(confounded) or max_observations:
             raise InputError("confounded and max_observations need a DiGraph, not a learned graph")
         else:
             posterior = graph.posterior if isinstance(graph, Study) else graph

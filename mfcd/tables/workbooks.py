@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -48,9 +49,9 @@ def read_workbook(path: Path, selection: Selection, transpose: bool) -> pd.DataF
         selection.positions(names, sheet.height - at - 1)
     rows = sheet.to_python(skip_empty_area=False)[at + 1 :]
     lines = pd.RangeIndex(at + 2, at + 2 + len(rows), name="line")
-    frame = pd.DataFrame(rows, lines, head[at], dtype=object).iloc[:, margin:]
-    with pd.option_context("future.no_silent_downcasting", True):
-        return frame.mask(frame == "").infer_objects()
+    cells = np.array(rows, object).reshape(len(rows), len(head[at]))
+    cells[cells == ""] = np.nan
+    return pd.DataFrame(cells, lines, head[at], dtype=object).iloc[:, margin:].infer_objects()
 
 
 def _check_size(path: Path, all_columns: bool) -> None:

@@ -180,7 +180,7 @@ def test_a_label_given_as_the_cause_names_its_treatment(posterior):
 
 def test_a_treated_reading_that_its_replicates_contradict_is_wild():
     table = dosed(np.repeat([0, 1], [100, 20]))
-    table.loc[110, "Y"] = 9999
+    table.loc[110, "Y"] = 9000
     with pytest.warns(mfcd.MfcdWarning, match="1 of 120 rows hold outliers.*: 111"):
         predicted = mfcd.fit(table, treatments=["drug"]).predict({"drug": 1}).loc["Y"]
     assert predicted[["mean", "std"]].tolist() == pytest.approx([0, 1], abs=4 / 120**0.5)

@@ -14,7 +14,7 @@ import pytest
 
 import mfcd
 from mfcd import Fidelity, InputError, MfcdWarning
-from mfcd.posterior.base import Diagnostics, Posterior
+from mfcd.posterior.base import Diagnostics, Posterior, likely_graph
 
 
 def base(rows=500, seed=0):
@@ -175,5 +175,5 @@ def test_the_summary_of_three_graphs_that_form_a_cycle_is_acyclic(monkeypatch):
     data = mfcd.fit(base()[list("ABC")]).data
     posterior = Posterior(data, None, np.array(edges), Diagnostics({"draws": 3}, ()))
     assert posterior.edge_probabilities().at["C", "A"] == pytest.approx(2 / 3)
-    assert nx.is_directed_acyclic_graph(posterior._summary())
-    assert posterior._summary().number_of_edges() == 2
+    assert nx.is_directed_acyclic_graph(likely_graph(posterior))
+    assert likely_graph(posterior).number_of_edges() == 2
