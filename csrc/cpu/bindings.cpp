@@ -8,6 +8,7 @@
 
 #include "cpu/driver.h"
 #include "cpu/level.h"
+#include "cpu/residuals.h"
 
 namespace mfcd {
 namespace {
@@ -67,9 +68,38 @@ const Kernels& kernels_named(const std::string& name) {
   throw py::value_error("this CPU does not run " + name);
 }
 
+template <class T>
+py::array_t<T> copy_of(const std::vector<T>& values) {
+  return py::array_t<T>(values.size(), values.data());
+}
+
+void bind_residual_tests(py::module_ module) {
+  py::class_<ResidualTests>(module, "ResidualTests")
+      .def(py::init([](py::handle layout, py::handle tests, int threads) {
+             const TestList list{
+                 int32_t(py::len(tests.attr("truths"))), field<int32_t>(tests, "truths"),
+                 field<int64_t>(tests, "first"),         field<int32_t>(tests, "variable"),
+                 field<int32_t>(tests, "rival"),         field<float>(tests, "noise"),
+                 field<float>(tests, "certainty")};
+             return std::make_unique<ResidualTests>(read_layout(layout), list, threads);
+           }),
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def("distances", [](const ResidualTests& tests, py::handle designs, int32_t repeats,
+                           int threads) {
+        const Designs arrays{int64_t(py::len(designs)),
+                             int32_t(py::array(designs.attr("targets")).shape(1)),
+                             field<int32_t>(designs, "targets"), field<float>(designs, "values"),
+                             field<int32_t>(designs, "level")};
+        const Distances found = tests.distances(arrays, repeats, threads);
+        return py::make_tuple(copy_of(found.distance), copy_of(found.test), copy_of(found.first));
+      });
+}
+
 }  // namespace
 
 void bind_cpu(py::module_ module) {
+  bind_residual_tests(module);
+
   module.def("instruction_sets", [] {
     std::vector<std::string> names;
     for (const Kernels* kernels : supported_kernels()) names.push_back(kernels->name);

@@ -1,5 +1,8 @@
 target_sources(_native PRIVATE
-  csrc/cpu/bindings.cpp csrc/cpu/driver.cpp csrc/cpu/level.cpp csrc/cpu/sparsity.cpp)
+  csrc/cpu/bindings.cpp csrc/cpu/driver.cpp csrc/cpu/level.cpp csrc/cpu/residuals.cpp
+  csrc/cpu/sparsity.cpp)
+# A square root that may set errno cannot be vectorised.
+set_source_files_properties(csrc/cpu/residuals.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 
 # The vector code is compiled once for each instruction set, and one is chosen at run time. It is
 # unrolled by hand, so -O3 would only lengthen the build.

@@ -11,9 +11,11 @@ import numpy as np
 from mfcd.cbed.convert import from_cbed
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.design.edges import OpenEdges
-from mfcd.design.gain import NEGLIGIBLE, Gain
+from mfcd.design.gain import NEGLIGIBLE
+from mfcd.design.greedy import Arms, JointGreedy
+from mfcd.design.joint import JointGain
 from mfcd.design.search import Optima, maximise
-from mfcd.design.space import GRID_POINTS, Experiment
+from mfcd.design.space import GRID_POINTS
 from mfcd.kernels import Particles
 
 VALUE_STRATEGIES = ("fixed", "grid", "gp-ucb", "sample-dist")
@@ -64,7 +66,7 @@ class CBEDStrategy:
     ) -> tuple[np.ndarray, dict]:
         """The information, in nats, of setting each node to its sampler's value."""
         values = np.array([float(sampler.value) for sampler in value_samplers])
-        gain = Gain(
+        gain = JointGain(
             self._particles(), samples=self.num_samples, seed=self._seed, backend=self._backend
         )
         targets = _check_nodes(nodes, self.args.num_nodes)
@@ -94,37 +96,20 @@ class GreedyCBEDStrategy(CBEDStrategy):
     """
 
     def _choose(self, search: "_Search") -> list[tuple[int, int]]:
-        gain = search.gain
         # Picks come from each node's best values. Their earlier scores bound the later ones, so
         # few need scoring again.
         seen = search.first.seen
         rank = (-seen).argsort(axis=1, kind="stable").argsort(axis=1)
         rows, columns = np.nonzero(np.isfinite(seen) & (rank < VALUES_KEPT))
         alone = seen[rows, columns]
-        found = first = Optima(0, np.zeros_like(rows), alone, alone[:, None])
-        values, turns = search.values[rows, columns], np.zeros(len(search.nodes))
-        worth = search.preference[rows]
-        batch: list[tuple[int, int]] = []
-        while len(batch) < self.batch_size:
-            more = bool(batch) and gain.ceiling - gain.known > NEGLIGIBLE
-            if more:
-                found = maximise(
-                    lambda tried, _: search.score(rows[tried], columns[tried]),
-                    values[:, None],
-                    worth,
-                    rounds=1,
-                    starts=1,
-                    earlier=found,
-                    ceiling=gain.ceiling - gain.known,
-                )
-                pick = found.winner
-            if not more or found.score[pick] <= NEGLIGIBLE:
-                gain.condition([])
-                found, worth = first, (search.preference * (turns == turns.min()))[rows]
-                pick = int(np.where(worth, alone * worth, -1).argmax())
-            gain.add(Experiment(search.nodes[rows[pick]], values[pick], 0), found.score[pick])
-            turns[rows[pick]] += 1
-            batch.append((rows[pick], columns[pick]))
+        first = Optima(0, np.zeros_like(rows), alone, alone[:, None])
+        values, worth = search.values[rows, columns, None], search.preference[rows, None]
+        greedy = JointGreedy(search.gain, Arms(search.nodes[rows], values, values), worth, first)
+        batch = []
+        for _ in range(self.batch_size):
+            choice, gain = greedy.propose(worth)
+            greedy.accept(choice, gain)
+            batch.append((rows[choice.rows[0]], columns[choice.rows[0]]))
         return batch
 
 
@@ -160,7 +145,7 @@ class _Search:
             rounds += args.num_intervention_values - starts
 
         particles = strategy._particles()
-        self.gain = Gain(
+        self.gain = JointGain(
             particles, samples=strategy.num_samples, seed=strategy._seed, backend=strategy._backend
         )
         # Saturated scores tie, and then the node with the most doubt about its edges wins.

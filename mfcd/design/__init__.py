@@ -3,21 +3,47 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 
 from mfcd.core.errors import InputError, position
-from mfcd.design import baselines
+from mfcd.design import baselines, rules
+from mfcd.design.batch import information_per_cost
 from mfcd.design.custom import Strategy, follow
-from mfcd.design.greedy import information_per_cost
 from mfcd.design.problem import Problem
+from mfcd.design.question import (
+    Aim,
+    Progress,
+    SettledError,
+    open_question,
+    progress,
+    read_question,
+)
 from mfcd.design.space import Basket, Experiment, Pick, Plan, Space
 from mfcd.design.treatments import ByLabel, first_trials
-from mfcd.posterior.base import About, Posterior
+from mfcd.posterior.base import Posterior
 from mfcd.posterior.treated import LabelledPosterior
 
-__all__ = ["STRATEGIES", "Experiment", "Pick", "Plan", "Space", "Strategy", "check", "plan"]
+__all__ = [
+    "STRATEGIES",
+    "Aim",
+    "Experiment",
+    "Pick",
+    "Plan",
+    "Progress",
+    "SettledError",
+    "Space",
+    "Strategy",
+    "check",
+    "check_targets",
+    "plan",
+    "progress",
+    "read_question",
+]
 
 _BY_NAME: dict[str, Callable[[Problem, Basket], None]] = {
     "information-per-cost": information_per_cost,
+    "round-robin": rules.round_robin,
+    "most-doubted": rules.most_doubted,
     "soft": baselines.soft,
     "cbed-real": partial(baselines.cbed, real=True),
     "cbed-random": partial(baselines.cbed, real=False),
@@ -29,15 +55,23 @@ _BY_NAME: dict[str, Callable[[Problem, Basket], None]] = {
 STRATEGIES = tuple(_BY_NAME)
 
 
-def check(strategy: str | Strategy, about: str = "graph") -> None:
-    """Refuse a strategy or an `about` that `plan` could not follow."""
-    position("about", about, ("graph", "model"))
+def check(strategy: str | Strategy) -> None:
+    """Refuse a strategy that `plan` could not follow."""
     if isinstance(strategy, str):
         position("strategy", strategy, STRATEGIES)
     elif isinstance(strategy, type) or not isinstance(strategy, Strategy):
         raise InputError(
             f"strategy must be a name or an object with a method choose(request), not {strategy!r}"
         )
+
+
+def check_targets(max_targets: int, settable: int) -> None:
+    """Refuse more targets than there are variables that can be set."""
+    if not isinstance(max_targets, Integral) or max_targets < 1:
+        raise InputError(f"max_targets must be a positive whole number, not {max_targets!r}")
+    if max_targets > max(settable, 1):
+        variables = "1 variable" if settable == 1 else f"{settable} variables"
+        raise InputError(f"max_targets is {max_targets}, but only {variables} can be set")
 
 
 def plan(
@@ -48,30 +82,36 @@ def plan(
     n: int | None = None,
     pending: Iterable[Experiment] = (),
     strategy: str | Strategy = "information-per-cost",
-    about: About = "graph",
+    max_targets: int = 1,
+    about: Aim = "graph",
     seed: int = 0,
     backend: str = "auto",
 ) -> Plan:
     """At most `n` experiments that together cost at most `budget`, to run beside the pending ones.
 
     With an infinite budget and no `n`, there are at most as many as variables that can be set.
+    Raises `SettledError` if `about` is an aimed question that the data have settled.
     """
-    check(strategy, about)
-    problem = Problem(posterior, space, tuple(pending), about, seed, backend)
+    check(strategy)
+    check_targets(max_targets, len(space.variables))
+    question = open_question(about, posterior)
+    problem = Problem(posterior, space, tuple(pending), question, seed, backend)
+    basket = Basket(space, budget, n, max_targets)
     if isinstance(posterior, LabelledPosterior) and isinstance(strategy, str):
-        return _plan_by_label(ByLabel(posterior), problem, budget, n, strategy)
-    return _plan(problem, Basket(space, budget, n), strategy)
+        return _plan_by_label(ByLabel(posterior), problem, basket, strategy)
+    return _plan(problem, basket, strategy)
 
 
-def _plan_by_label(
-    labels: ByLabel, problem: Problem, budget: float, n: int | None, strategy: str
-) -> Plan:
-    space, pending = labels.space(problem.space), labels.experiments(problem.pending)
-    trials, first = Basket(space, budget, n), []
+def _plan_by_label(labels: ByLabel, problem: Problem, limits: Basket, strategy: str) -> Plan:
+    space, pending = labels.space(problem.space), list(map(labels.experiment, problem.pending))
+    question = labels.question(problem.question)
+    trials, first = Basket(space, limits.budget, limits.n, limits.max_targets), []
     if strategy == "information-per-cost":
-        first = first_trials(labels.posterior, trials, pending)
+        first = first_trials(labels.posterior, trials, pending, question)
     pending += trials.experiments
-    problem = replace(problem, posterior=labels.posterior, space=space, pending=tuple(pending))
+    problem = replace(
+        problem, posterior=labels.posterior, space=space, pending=tuple(pending), question=question
+    )
     rest = _plan(problem, trials.remainder(), strategy)
     picks = tuple(map(labels.pick, [*first, *rest.picks]))
     return replace(rest, picks=picks, exhausted=rest.exhausted and not first)
@@ -83,10 +123,11 @@ def _plan(problem: Problem, basket: Basket, strategy: str | Strategy) -> Plan:
     fill = _BY_NAME[strategy] if isinstance(strategy, str) else partial(follow, strategy)
     fill(problem, basket)
 
-    picks = tuple(
-        Pick(*experiment, cost, information, problem.edges.settled_by(experiment.variable))
-        for experiment, cost, information in zip(
-            basket.experiments, basket.costs, basket.information, strict=True
-        )
-    )
-    return Plan(picks, basket.saturated, 0 < basket.checks == len(picks), basket.checks)
+    picks = []
+    for experiment, cost, information, settles in zip(
+        basket.experiments, basket.costs, basket.information, basket.settles, strict=True
+    ):
+        if settles is None:
+            settles = problem.edges.settled_by(experiment.variables)
+        picks.append(Pick(*experiment, cost, information, settles))
+    return Plan(tuple(picks), basket.saturated, 0 < basket.checks == len(picks), basket.checks)

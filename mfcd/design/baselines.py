@@ -2,14 +2,19 @@
 
 import numpy as np
 
-from mfcd.design.greedy import FIRST_ROUNDS, FIRST_WIDTH, Greedy
+from mfcd.design.gain import NEGLIGIBLE
+from mfcd.design.greedy import FIRST_ROUNDS, FIRST_WIDTH, Greedy, JointGreedy
+from mfcd.design.joint import JointGain
 from mfcd.design.problem import Problem
 from mfcd.design.search import maximise
-from mfcd.design.space import Basket
+from mfcd.design.space import Basket, single
+from mfcd.posterior.base import About
 
 SOFT_TEMPERATURE = 0.2  # as a share of the best score, so that the currency does not matter
 AIT_PARTICLES, AIT_OUTCOMES = 32, 8
 AIT_CHUNK = 2**20  # simulated numbers held at once
+# Every call of the joint kernel simulates the experiments that it conditions on, so they are few.
+LONGEST_CONDITION = 24
 
 
 def cbed(problem: Problem, basket: Basket, *, real: bool) -> None:
@@ -17,12 +22,19 @@ def cbed(problem: Problem, basket: Basket, *, real: bool) -> None:
     system's and ignores costs."""
     if not _offered(basket, real).any():
         return
-    greedy = Greedy(problem, _as_real(_offered(basket, real)))
+    about: About = "graph" if problem.question.about == "graph" else "model"
+    gain = JointGain.of(
+        problem.posterior, about, problem.space.repeats, problem.seed, problem.backend
+    )
+    worth = _as_real(_offered(basket, real))
+    greedy = JointGreedy(gain, problem.arms, worth, longest=LONGEST_CONDITION)
+    greedy.expect(problem.pending)
     while (offered := _offered(basket, real)).any():
-        row, value, top, gain = greedy.propose(_as_real(offered))
-        level = problem.random.choice(np.flatnonzero(offered[row]))
-        greedy.accept(basket.add(row, value, level, gain)._replace(level=top))
-    basket.saturated = greedy.saturated
+        choice, nats = greedy.propose(_as_real(offered))
+        greedy.accept(choice, nats)
+        level = problem.random.choice(np.flatnonzero(offered[choice.rows[0]]))
+        basket.add(choice._replace(level=int(level)), nats if nats > NEGLIGIBLE else 0.0)
+        basket.saturated |= gain.saturates(gain.known)
 
 
 def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
@@ -53,12 +65,13 @@ def ait(problem: Problem, basket: Basket, *, real: bool) -> None:
         width=FIRST_WIDTH,
         unordered=problem.unordered,
     )
-    turns = (problem.variables[:, None] == [each.variable for each in problem.pending]).sum(axis=1)
+    planned = [variable for each in problem.pending for variable in each.variables]
+    turns = (problem.variables[:, None] == planned).sum(axis=1)
     while (offered := _offered(basket, real)).any():
         row = int(np.lexsort([-found.score, turns, ~offered.any(axis=1)])[0])
         turns[row] += 1
         level = problem.random.choice(np.flatnonzero(offered[row]))
-        basket.add(row, problem.values[row, found.column[row]], level)
+        basket.add(single(row, problem.values[row, found.column[row]], level))
 
 
 def soft(problem: Problem, basket: Basket) -> None:
@@ -68,8 +81,8 @@ def soft(problem: Problem, basket: Basket) -> None:
     offered = basket.affordable() & trusted
     if not offered.any():
         return
-    greedy = Greedy(problem, offered / cost)
-    values, gains = greedy.survey(offered)
+    problem.gain.condition(problem.pending)
+    values, gains = Greedy(problem.gain, problem.arms, offered / cost).survey()
     logits = gains / cost / (SOFT_TEMPERATURE * (gains / cost).max() or 1)
     turns = np.zeros(cost.shape)  # a pair comes round again only after all others that fit
     while (offered := basket.affordable() & trusted).any():
@@ -77,24 +90,29 @@ def soft(problem: Problem, basket: Basket) -> None:
         draw = np.where(offered, logits + problem.random.gumbel(size=cost.shape), -np.inf)
         row, level = divmod(int(draw.argmax()), cost.shape[1])
         turns[row, level] += 1
-        basket.add(row, values[row, level], level, gains[row, level])
-    basket.saturated = greedy.saturated
+        basket.add(single(row, values[row, level], level), gains[row, level])
 
 
 def random(problem: Problem, basket: Basket) -> None:
-    """A uniform draw among the affordable (variable, fidelity) pairs, and then of the value."""
-    space = problem.space
+    """A uniform draw among the affordable (variable, fidelity) pairs, and then of the value. Any
+    further targets are drawn in the same way."""
     while (offered := basket.affordable()).any():
         row, level = problem.random.choice(np.argwhere(offered))
-        doses = space.doses[row]
-        if row in space.counts:
-            low, high = space.nearest(row, np.array([space.low[row], space.high[row]]))
-            value = min(np.floor(problem.random.uniform(low, high + 1)), high)
-        elif doses is None:
-            value = problem.random.uniform(space.low[row], space.high[row])
-        else:
-            value = problem.random.choice(doses)
-        basket.add(row, value, level)
+        choice = single(row, _random_value(problem, row), level)
+        while (more := basket.affordable(choice.rows)[:, level]).any():
+            row = problem.random.choice(np.flatnonzero(more))
+            choice = choice.with_target(row, _random_value(problem, row))
+        basket.add(choice)
+
+
+def _random_value(problem: Problem, row: int) -> float:
+    space, doses = problem.space, problem.space.doses[row]
+    if row in space.counts:
+        low, high = space.nearest(row, np.array([space.low[row], space.high[row]]))
+        return float(min(np.floor(problem.random.uniform(low, high + 1)), high))
+    if doses is None:
+        return float(problem.random.uniform(space.low[row], space.high[row]))
+    return float(problem.random.choice(doses))
 
 
 def none(problem: Problem, basket: Basket) -> None:

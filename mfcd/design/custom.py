@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError, position
+from mfcd.design.gain import padded
 from mfcd.design.problem import Problem
-from mfcd.design.space import Basket, Experiment
+from mfcd.design.space import Basket, Choice, Experiment
 
-Named = tuple[str, float | str, str]  # (variable, value or label, fidelity)
+Value = float | str  # a number or a label
+# (variable, value, fidelity), or with a tuple of variables and one of their values
+Named = tuple[str | tuple[str, ...], Value | tuple[Value, ...], str]
 
 
 class Request:
@@ -38,10 +41,8 @@ class Request:
         self.costs = pd.DataFrame(space.cost, self._settable, self._fidelities, copy=True)
         self.budget = basket.budget
         self.n = basket.n
-        self.pending = [
-            (names[at], domains[at].decode(value), self._fidelities[level])
-            for at, value, level in problem.pending
-        ]
+        self.max_targets = basket.max_targets
+        self.pending = list(map(self._named, problem.pending))
         self.random = problem.random
 
     def information(self, experiments: Iterable[Named], given: Iterable[Named] = ()) -> np.ndarray:
@@ -51,20 +52,37 @@ class Request:
             return np.zeros(0)
         gain = self._problem.gain
         gain.condition([*self._problem.pending, *map(self._experiment, given)])
-        return gain(*map(np.array, zip(*candidates, strict=True)))
+        return gain(*padded(candidates))
+
+    def _named(self, experiment: Experiment) -> Named:
+        data, fidelity = self.posterior.data, self._fidelities[experiment.level]
+        names = tuple(data.variables[at] for at in experiment.variables)
+        settings = zip(experiment.variables, experiment.values, strict=True)
+        values = tuple(data.domains[at].decode(value) for at, value in settings)
+        return (names[0], values[0], fidelity) if len(names) == 1 else (names, values, fidelity)
 
     def _experiment(self, named: Named) -> Experiment:
-        row, value, level = self._locate(named)
-        return Experiment(self._problem.space.variables[row], value, level)
+        return self._choice(named).on(self._problem.space.variables)
 
-    def _locate(self, named: Named) -> tuple[int, float, int]:
+    def _choice(self, named: Named) -> Choice:
         if not isinstance(named, tuple | list) or len(named) != 3:
             raise InputError(
                 f"strategy: an experiment is (variable, value, fidelity), not {named!r}"
             )
-        name, value, fidelity = named
+        names, values = (x if isinstance(x, tuple | list) else (x,) for x in named[:2])
+        if not 0 < len(values) == len(names) == len(set(map(str, names))):
+            raise InputError(f"strategy: {named!r} needs distinct variables, and a value for each")
+        if len(names) > self.max_targets:
+            raise InputError(
+                f"strategy: {named!r} sets {len(names)} variables, but max_targets is "
+                f"{self.max_targets}"
+            )
+        level = position("fidelity in the strategy's choice:", named[2], self._fidelities)
+        rows, numbers = zip(*map(self._locate, map(str, names), values), strict=True)
+        return Choice(rows, numbers, level)
+
+    def _locate(self, name: str, value: Value) -> tuple[int, float]:
         row = position("settable variable in the strategy's choice:", name, self._settable)
-        level = position("fidelity in the strategy's choice:", fidelity, self._fidelities)
         space = self._problem.space
         domain = self.posterior.data.domains[space.variables[row]]
         try:
@@ -81,7 +99,7 @@ class Request:
                 f"strategy: {name!r} can be set from {space.low[row]:g} to {space.high[row]:g}, "
                 f"not to {value!r}"
             )
-        return row, float(space.nearest(row, np.array(float(number)))), level
+        return row, float(space.nearest(row, np.array(float(number))))
 
 
 @runtime_checkable
@@ -97,7 +115,7 @@ def follow(strategy: Strategy, problem: Problem, basket: Basket) -> None:
     if not isinstance(choices, Iterable):
         raise InputError(f"strategy: choose() must return experiments, not {choices!r}")
     for named in choices:
-        row, value, level = request._locate(named)
-        if not basket.affordable()[row, level]:
+        choice = request._choice(named)
+        if not basket.affordable(choice.rows[1:])[choice.rows[0], choice.level]:
             return
-        basket.add(row, value, level)
+        basket.add(choice)

@@ -1,221 +1,179 @@
-"""The greedy batch planner: add the experiment with the most new information per cost."""
+"""The batch planner: propose the experiment with the most new information for its worth."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from mfcd.design.gain import NEGLIGIBLE
-from mfcd.design.problem import Problem
+from mfcd.design.gain import NEGLIGIBLE, Gain, padded
+from mfcd.design.joint import JointGain
 from mfcd.design.search import Optima, maximise
-from mfcd.design.space import Basket, Experiment
+from mfcd.design.space import Choice, Experiment, single
 
-FIRST_ROUNDS = 6  # of GP-UCB, on rough estimates, which are cheap enough for many arms a round
+FIRST_ROUNDS = 6  # of GP-UCB, which start from the ends of every range
 FIRST_WIDTH = 32
-LATER_ROUNDS = 2  # on full estimates, starting from the best values found so far
-# Every kernel call simulates the experiments that it conditions on, so they are kept few.
-LONGEST_CONDITION = 24
-# With no budget and no `n`, a batch ends when a pick gives less than this share of the first one's
-# information per cost: the rest is better planned once these results are in.
-OPEN_ENDED_SHARE = 0.1
+LATER_ROUNDS = 2  # which start from the best values found so far
+
+
+@dataclass(frozen=True, eq=False)
+class Arms:
+    """V variables at M levels. An arm is one at one, and has the number row × M + level."""
+
+    variables: np.ndarray  # (V,)
+    values: np.ndarray  # (V, G) ascending
+    positions: np.ndarray  # (V, G) the same, on the scale on which information is smooth
+    levels: int = 1
+    unordered: np.ndarray | None = None  # (V,) bool: the variables whose values are categories
 
 
 class Greedy:
-    """Proposes experiments one by one, each conditioned on the pending ones and those before it.
+    """Proposes experiments one by one, each conditioned on those accepted before it.
 
-    P particles can tell at most log P nats apart. When the planned experiments use that up, they
-    are retired: they leave the joint estimate, and from then on discount each variable by the share
-    of its uncertain edges that they address. If a single experiment uses it up, information cannot
-    rank the variables, and the doubt about their edges does.
-
-    An arm is a (variable, fidelity) pair, numbered variable × M + level. Rough estimates bound
-    every arm's gain, and only the arms that could then win get full ones.
+    Information has diminishing returns, so an arm's last gain stands as a bound on its next, and
+    only the arms that could then win are scored again.
     """
 
-    def __init__(self, problem: Problem, worth: np.ndarray) -> None:
-        self._problem = problem
-        self._gain = problem.gain
-        self._levels = problem.space.cost.shape[1]
-        self._grid = problem.model_values.repeat(self._levels, axis=0)
-        self._maximise = partial(maximise, unordered=problem.unordered.repeat(self._levels))
-        self._bounds = self._screen(worth)
-        self.saturated = False
+    def __init__(
+        self,
+        gain: Gain,
+        arms: Arms,
+        worth: np.ndarray,
+        first: Optima | None = None,
+        floor: float = 0.0,
+    ) -> None:
+        """Arms of no `worth` (V, M) are never proposed. `first` holds the gains if they are known.
+
+        `floor` is taken off every gain, so that next to nothing at next to no cost cannot win.
+        """
+        self._gain, self._arms, self._floor = gain, arms, floor
+        unordered = None if arms.unordered is None else arms.unordered.repeat(arms.levels)
+        grid = arms.positions.repeat(arms.levels, axis=0)
+        self._maximise = partial(maximise, grid=grid, unordered=unordered)
+        self._first = first or self._maximise(
+            partial(self._score, None, floor),
+            worth=worth.ravel(),
+            rounds=FIRST_ROUNDS,
+            width=FIRST_WIDTH,
+            ceiling=gain.remaining,
+        )
+        self._tried = worth > 0
         self.restart()
 
     def restart(self) -> None:
-        """Forget the picks, and condition on the pending experiments alone."""
-        pending = self._problem.pending
-        self._edges = self._problem.edges
-        self._retired: list[Experiment] = []
-        self._retire(pending[:-LONGEST_CONDITION])
-        self._gain.condition(pending[-LONGEST_CONDITION:])
-        self._latest = self._bounds
+        """Take up the first gains again, once `gain` is conditioned as it was for them."""
+        self._latest, self._current = self._first, True
 
-    @property
-    def most(self) -> float:
-        """The nats that no single experiment is likely to exceed."""
-        return float(self._bounds.score.max() + NEGLIGIBLE)
+    def survey(self) -> tuple[np.ndarray, np.ndarray]:
+        """(V, M) every arm's best value, and its gain, before any experiment was accepted."""
+        columns = self._first.column.reshape(self._tried.shape)
+        gains = np.where(self._tried, self._first.score.reshape(columns.shape), 0)
+        return np.take_along_axis(self._arms.values, columns, axis=1), gains
 
-    def propose(self, worth: np.ndarray) -> tuple[int, float, int, float]:
-        """The row, value, level and gain of the experiment with the largest gain × worth (V, M).
+    def propose(self, worth: np.ndarray) -> tuple[Choice, float]:
+        """The experiment on one variable with the largest gain × worth (V, M), and its gain.
 
-        The gain is 0 if no experiment has one that stands out from Monte Carlo noise.
+        The gain is 0 if none exceeds the floor.
         """
-        gain, problem = self._gain, self._problem
-        self.saturated |= gain.saturates(gain.known)
-        if gain.saturates(gain.known) or len(gain.given) > LONGEST_CONDITION:
-            self._retire(gain.given)
-            gain.condition([])
-            self._latest = self._bounds
+        worth = worth.ravel()
+        if self._current:
+            winner = int(np.where(worth > 0, self._latest.score * worth, -1).argmax())
+        else:
+            self._latest = self._search(None, self._floor, worth, self._latest)
+            winner = self._latest.winner
+        row, level = divmod(winner, self._arms.levels)
+        choice = single(row, self._arms.values[row, self._latest.column[winner]], level)
+        score = float(self._latest.score[winner])
+        return choice, score and score + self._floor
 
-        found = self._search(worth * self._novelty[:, None])
-        if not gain.given and gain.saturates(found.score[found.winner]):
-            self.saturated = True
-            found = self._search(worth * self._edges.at_stake()[problem.variables, None])
-        row, level = divmod(found.winner, self._levels)
-        value = problem.values[row, found.column[found.winner]]
-        self._proposed = found.score[found.winner] + NEGLIGIBLE
-        if self.saturated and (problem.variables[row], value, level) in self._retired:
-            value = untried_value(problem, row, [*self._retired, *gain.given])
-            self._proposed = gain(problem.variables[[row]], np.array([value]), np.array([level]))[0]
-        fresh = self._proposed * self._novelty[row]
-        return row, value, level, fresh if fresh > NEGLIGIBLE else 0.0
+    def extend(
+        self, choice: Choice, gain: float, cost: float, costs: np.ndarray
+    ) -> tuple[Choice, float] | None:
+        """`choice` with the further target that gives the most gain per cost, and that gain; or
+        None if none improves on its own. `costs` (V,) are those with each row added."""
+        worth, to_beat = np.zeros((2, *self._tried.shape))
+        worth[:, choice.level] = self._tried[:, choice.level] / costs
+        to_beat[:, choice.level] = gain * np.nan_to_num(costs / cost, posinf=1) + self._floor
+        if not worth.any():
+            return None
+        found = self._search(choice, to_beat.ravel(), worth.ravel(), self._latest)
+        if not found.score[found.winner]:
+            return None
+        row = found.winner // self._arms.levels
+        longer = choice.with_target(row, self._arms.values[row, found.column[found.winner]])
+        return longer, float(found.score[found.winner] + to_beat[row, choice.level])
 
-    def accept(self, experiment: Experiment) -> None:
-        """Condition on the latest proposal."""
-        self._gain.add(experiment, self._proposed)
+    def accept(self, choice: Choice, gain: float) -> None:
+        self._gain.add(choice.on(self._arms.variables), gain)
+        self._current = False
 
-    def survey(self, offered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(V, M) the best value found for every arm that is `offered`, and its gain."""
-        columns = self._latest.column.reshape(offered.shape)
-        values = np.take_along_axis(self._problem.values, columns, axis=1)
-        rows, levels = offered.nonzero()
-        gains = np.zeros(offered.shape)
-        gains[offered] = self._gain(self._problem.variables[rows], values[offered], levels).clip(0)
-        self.saturated |= self._gain.saturates(self._gain.known + gains.max())
-        return values, gains
-
-    def _screen(self, worth: np.ndarray) -> Optima:
-        """A bound on every arm's score, and its likely best value.
-
-        Reading noise makes an estimate many times dearer, so the search runs at the top level,
-        whose information bounds that of the levels that only blur it.
-        """
-        rough, levels = partial(self._score, self._gain.bound), self._levels
-        at_top = np.zeros(worth.shape)
-        at_top[:, -1] = worth.max(axis=1)
-        top = self._maximise(
-            rough,
-            self._grid,
-            at_top.ravel(),
-            rounds=FIRST_ROUNDS,
-            width=FIRST_WIDTH,
-            ceiling=self._gain.ceiling,
-        )
-        score = top.score.reshape(worth.shape)[:, -1:]
-        score = np.where(self._gain.blurred_levels(), score, self._gain.ceiling) * (worth > 0)
-        bounds = replace(
-            top, score=score.ravel(), column=top.column[levels - 1 :: levels].repeat(levels)
-        )
-        if len(worth) <= FIRST_WIDTH or levels == 1:
-            return bounds
-        return self._maximise(rough, self._grid, worth.ravel(), rounds=1, earlier=bounds)
-
-    def _search(self, worth: np.ndarray) -> Optima:
-        self._latest = self._maximise(
-            partial(self._score, self._gain),
-            self._grid,
-            worth.ravel(),
+    def _search(
+        self, base: Choice | None, to_beat: float | np.ndarray, worth: np.ndarray, earlier: Optima
+    ) -> Optima:
+        return self._maximise(
+            partial(self._score, base, to_beat),
+            worth=worth,
             rounds=LATER_ROUNDS,
-            earlier=self._latest,
-            ceiling=max(self._gain.ceiling - self._gain.known - NEGLIGIBLE, 0),
+            earlier=earlier,
+            ceiling=max(self._gain.remaining, 0),
         )
-        return self._latest
 
     def _score(
-        self, estimate: Callable[..., np.ndarray], arms: np.ndarray, columns: np.ndarray
+        self,
+        base: Choice | None,
+        to_beat: float | np.ndarray,
+        arms: np.ndarray,
+        columns: np.ndarray,
     ) -> np.ndarray:
-        rows, levels = np.divmod(arms, self._levels)
-        nats = estimate(self._problem.variables[rows], self._problem.values[rows, columns], levels)
-        # Without the deduction, noise divided by a small cost would outbid a real gain.
-        return (nats - NEGLIGIBLE).clip(0)
-
-    def _retire(self, experiments: Sequence[Experiment]) -> None:
-        for experiment in experiments:
-            self._edges = self._edges.after(experiment.variable)
-        self._retired += experiments
-        share = self._edges.at_stake() / self._problem.edges.at_stake()
-        self._novelty = share[self._problem.variables].clip(np.finfo(np.float32).tiny)
+        """The gain beyond `to_beat` of each arm's value, set together with the targets of `base`."""
+        rows, levels = np.divmod(arms, self._arms.levels)
+        variables, values = self._arms.variables[rows], self._arms.values[rows, columns]
+        if base:
+            others = padded([base.on(self._arms.variables)])
+            variables = np.column_stack([others[0].repeat(len(arms), axis=0), variables])
+            values = np.column_stack([others[1].repeat(len(arms), axis=0), values])
+        gains = self._gain(variables, values, levels)
+        return (gains - (to_beat[arms] if isinstance(to_beat, np.ndarray) else to_beat)).clip(0)
 
 
-def information_per_cost(problem: Problem, basket: Basket) -> None:
-    """Buy what is worth its cost; if that leaves money and room, check the model with the rest."""
-    trusted = problem.posterior.trusted
-    offered = basket.affordable() & trusted
-    if not offered.any():
-        return
-    cost = problem.space.cost
-    greedy = Greedy(problem, offered / cost)
-    while (affordable := basket.affordable() & trusted).any():
-        row, value, level, gain = greedy.propose(affordable / cost)
-        enough = (
-            basket.open_ended
-            and basket.costs
-            and gain / cost[row, level] < OPEN_ENDED_SHARE * basket.information[0] / basket.costs[0]
-        )
-        if not gain or enough:
-            break
-        greedy.accept(basket.add(row, value, level, gain))
-    basket.saturated = greedy.saturated
+class JointGreedy(Greedy):
+    """Once a batch tells all particles apart, or has `longest` experiments, the joint estimate
+    starts afresh, on the variables that the batch has set least."""
 
-    if basket.n is None and basket.costs and not greedy.saturated:
-        _prefer_single(greedy, basket, offered)
-    if not (basket.open_ended and basket.costs):
-        level = basket.experiments[0].level if basket.costs else offered.nonzero()[1].max()
-        add_checks(problem, basket, level)
+    _gain: JointGain
 
+    def __init__(
+        self,
+        gain: JointGain,
+        arms: Arms,
+        worth: np.ndarray,
+        first: Optima | None = None,
+        longest: float = np.inf,
+    ) -> None:
+        super().__init__(gain, arms, worth, first)
+        self._longest = longest
+        self._turns = np.zeros(len(arms.variables))
+        self._allowed = np.ones((len(arms.variables), 1), bool)
 
-def _prefer_single(greedy: Greedy, basket: Basket, offered: np.ndarray) -> None:
-    """Cheap picks can leave too little for one dear experiment that is worth more than them all."""
-    to_beat = sum(basket.information) + NEGLIGIBLE
-    if greedy.most > to_beat:
-        greedy.restart()
-        single = greedy.propose(offered.astype(float))
-        if single[-1] > to_beat:
-            basket.clear()
-            basket.add(*single)
+    def expect(self, pending: Sequence[Experiment]) -> None:
+        """Count these experiments as part of the batch."""
+        for each in pending:
+            self._turns += np.isin(self._arms.variables, each.variables)
+        self._gain.condition(pending[-int(min(self._longest, len(pending))) :])
+        self._current = not pending
 
+    def propose(self, worth: np.ndarray) -> tuple[Choice, float]:
+        gain = self._gain
+        room = gain.remaining > NEGLIGIBLE and len(gain.given) <= self._longest
+        if gain.given and room and (worth * self._allowed).any():
+            choice, nats = super().propose(worth * self._allowed)
+            if nats > NEGLIGIBLE:
+                return choice, nats
+        gain.condition([])
+        self.restart()
+        self._allowed = (self._turns == self._turns[worth.any(axis=1)].min())[:, None]
+        return super().propose(worth * self._allowed)
 
-def add_checks(problem: Problem, basket: Basket, level: int) -> None:
-    """Add experiments that the posterior expects nothing from, but that would expose it if it is
-    wrongly certain: on the least tested variables first, and of those the ones that move the most.
-
-    Unless `n` asks for more, no variable that is already in the plan gets one.
-    """
-    d = len(problem.posterior.variables)
-    stake = problem.edges.at_stake()[problem.variables]
-    done = problem.posterior.data.hard.sum(axis=0)[problem.variables] / problem.space.repeats
-    while True:
-        planned = [*problem.pending, *basket.experiments]
-        counts = np.bincount([each.variable for each in planned], minlength=d)[problem.variables]
-        allowed = basket.affordable()[:, level]
-        if basket.n is None:
-            allowed &= ~np.isin(problem.variables, [each.variable for each in basket.experiments])
-        if not allowed.any():
-            return
-        merit = stake / (1 + done) / problem.space.cost[:, level]
-        row = int(np.lexsort([-merit, counts, ~allowed])[0])
-        basket.add(row, untried_value(problem, row, planned), level, 0.0)
-        basket.checks += 1
-
-
-def untried_value(problem: Problem, row: int, planned: Sequence[Experiment]) -> float:
-    """The allowed value farthest from the variable's centre and from all it has been set to."""
-    variable, data = problem.variables[row], problem.posterior.data
-    tried = [each.value for each in planned if each.variable == variable]
-    tried += np.unique(data.values[data.hard[:, variable], variable]).tolist()
-    taken = np.append(problem.posterior.scaling.to_model(np.array(tried), variable), 0.0)
-    distance = np.abs(problem.model_values[row][:, None] - taken).min(axis=1)
-    # Rounded, so that a tie is not broken by the units' rounding errors.
-    return float(problem.values[row, distance.round(9).argmax()])
+    def accept(self, choice: Choice, gain: float) -> None:
+        super().accept(choice, gain)
+        self._turns += self._arms.variables == self._arms.variables[choice.rows[0]]

@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from mfcd.design.edges import OpenEdges
-from mfcd.design.gain import Gain
+from mfcd.design.greedy import Arms
+from mfcd.design.local import LocalGain
+from mfcd.design.question import Question
 from mfcd.design.space import Experiment, Space
-from mfcd.posterior.base import About, Posterior
+from mfcd.posterior.base import Posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +20,7 @@ class Problem:
     posterior: Posterior
     space: Space
     pending: tuple[Experiment, ...]
-    about: About
+    question: Question
     seed: int
     backend: str
 
@@ -46,8 +48,13 @@ class Problem:
         return OpenEdges(self.posterior.edge_probabilities().to_numpy())
 
     @cached_property
-    def gain(self) -> Gain:
-        return Gain.of(self.posterior, self.about, self.space.repeats, self.seed, self.backend)
+    def arms(self) -> Arms:
+        levels = self.space.cost.shape[1]
+        return Arms(self.variables, self.values, self.model_values, levels, self.unordered)
+
+    @cached_property
+    def gain(self) -> LocalGain:
+        return LocalGain(self.posterior, self.question, self.space.repeats, self.seed, self.backend)
 
     @cached_property
     def random(self) -> np.random.Generator:

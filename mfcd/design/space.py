@@ -1,6 +1,7 @@
 """The experiments that can be run, and the plans made of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +30,20 @@ class Space:
     repeats: int = 1  # samples per experiment
     counts: frozenset[int] = frozenset()  # the rows that take only whole numbers, 0 or more
     inferred: frozenset[int] = frozenset()  # the rows that an inferred kind alone restricts
+    extra_target_cost: float = 0.0  # the share of its own cost that each further target adds
+    owners: tuple[int, ...] = ()  # (V,) rows with one owner exclude each other, as a drug's labels
+
+    def price(self, rows: Sequence[int]) -> np.ndarray:
+        """(M,) the cost of one experiment on these rows."""
+        own = self.cost[list(rows)]
+        return joint_cost(own.max(axis=0), own.sum(axis=0), self.extra_target_cost)
+
+    def price_with(self, rows: Sequence[int]) -> np.ndarray:
+        """(V, M) the cost of an experiment on `rows` and one more; infinite if they clash."""
+        own, owners = self.cost[list(rows)], np.array(self.owners or self.variables)
+        dearest = np.maximum(own.max(axis=0, initial=0), self.cost)
+        cost = joint_cost(dearest, own.sum(axis=0) + self.cost, self.extra_target_cost)
+        return np.where(np.isin(owners, owners[list(rows)])[:, None], np.inf, cost)
 
     def nearest(self, row: int, values: np.ndarray) -> np.ndarray:
         """The allowed values that are nearest to these, which lie in the row's range."""
@@ -59,24 +74,53 @@ class Space:
         return np.array([row.take(width, mode="clip") for row in rows], float)
 
 
-class Experiment(NamedTuple):
-    """Set `variable` to `value` at fidelity `level`."""
+def joint_cost(dearest: np.ndarray, total: np.ndarray, extra_target_cost: float) -> np.ndarray:
+    """An experiment costs what its dearest target does, plus a share of what the others do."""
+    return dearest + extra_target_cost * (total - dearest)
 
-    variable: int
-    value: float
+
+class Experiment(NamedTuple):
+    """Set `variables` to `values` at fidelity `level`. An untreated control sets none."""
+
+    variables: tuple[int, ...]
+    values: tuple[float, ...]
     level: int
+
+
+class Choice(NamedTuple):
+    """An experiment on some rows of a space."""
+
+    rows: tuple[int, ...]
+    values: tuple[float, ...]
+    level: int
+
+    def with_target(self, row: int, value: float) -> "Choice":
+        return Choice((*self.rows, int(row)), (*self.values, float(value)), int(self.level))
+
+    def on(self, variables: Sequence[int] | np.ndarray) -> Experiment:
+        """The experiment, given each row's variable. Its targets are in ascending order."""
+        own = [int(variables[row]) for row in self.rows]
+        ordered = sorted(zip(own, map(float, self.values), strict=True))
+        return Experiment(tuple(v for v, _ in ordered), tuple(x for _, x in ordered), self.level)
+
+
+def single(row: int, value: float, level: int) -> Choice:
+    return Choice((), (), level).with_target(row, value)
+
+
+Edges = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
 class Pick:
     """A planned experiment."""
 
-    variable: int
-    value: float
+    variables: tuple[int, ...]
+    values: tuple[float, ...]
     level: int
     cost: float
     information: float  # nats, beyond pending and earlier picks; NaN if the strategy does not say
-    settles: tuple[tuple[int, int], ...]  # uncertain edges (cause, effect) that it bears on most
+    settles: Edges  # uncertain edges (cause, effect) that it bears on most
 
 
 @dataclass(frozen=True)
@@ -84,7 +128,7 @@ class Plan:
     """Experiments in the order in which they were chosen."""
 
     picks: tuple[Pick, ...]
-    saturated: bool = False  # the particles ran out of resolution: `information` is rough
+    saturated: bool = False  # a joint estimate ran out of particles: `information` is rough
     exhausted: bool = False  # no affordable experiment is worth its cost
     checks: int = 0  # the last so many picks only test what the posterior already believes
 
@@ -92,40 +136,44 @@ class Plan:
 class Basket:
     """A plan being filled, which knows what it still has room and money for."""
 
-    def __init__(self, space: Space, budget: float, n: int | None) -> None:
+    def __init__(self, space: Space, budget: float, n: int | None, max_targets: int = 1) -> None:
         self.space = space
         self.budget = budget
         self.n = n
+        self.max_targets = max_targets
         self.open_ended = n is None and math.isinf(budget)
         self._room = n if n is not None else LONGEST_PLAN
         if self.open_ended:
             self._room = len(space.variables)
-        self.experiments: list[Experiment] = []
-        self.costs: list[float] = []
-        self.information: list[float] = []
         self.saturated = False
         self.checks = 0
+        self.clear()
 
-    def affordable(self) -> np.ndarray:
-        """(V, M) bool: the experiments that could be added."""
-        fits = math.fsum(self.costs) + self.space.cost <= self.budget * (1 + ROUNDING)
-        return fits & (len(self.experiments) < self._room)
+    def affordable(self, rows: Sequence[int] = ()) -> np.ndarray:
+        """(V, M) bool: the experiments that could be added, on `rows` and one more."""
+        cost = self.space.price_with(rows)
+        fits = np.isfinite(cost) & (math.fsum(self.costs) + cost <= self.budget * (1 + ROUNDING))
+        return fits & (len(self.experiments) < self._room and len(rows) < self.max_targets)
 
-    def add(self, row: int, value: float, level: int, information: float = math.nan) -> Experiment:
-        """Buy an experiment on the space's variable number `row`."""
-        self.experiments.append(
-            Experiment(int(self.space.variables[row]), float(value), int(level))
-        )
-        self.costs.append(float(self.space.cost[row, level]))
+    def add(
+        self, choice: Choice, information: float = math.nan, settles: Edges | None = None
+    ) -> Experiment:
+        """Buy an experiment."""
+        self.experiments.append(choice.on(self.space.variables))
+        self.costs.append(float(self.space.price(choice.rows)[choice.level]))
         self.information.append(float(information))
+        self.settles.append(settles)
         return self.experiments[-1]
 
     def remainder(self) -> "Basket":
         """An empty basket with the room and the money that this one has left."""
-        taken = len(self.experiments)
-        rest = Basket(self.space, self.budget - math.fsum(self.costs), self.n and self.n - taken)
+        taken, money = len(self.experiments), self.budget - math.fsum(self.costs)
+        rest = Basket(self.space, money, self.n and self.n - taken, self.max_targets)
         rest._room = self._room - taken
         return rest
 
     def clear(self) -> None:
-        self.experiments, self.costs, self.information = [], [], []
+        self.experiments: list[Experiment] = []
+        self.costs: list[float] = []
+        self.information: list[float] = []
+        self.settles: list[Edges | None] = []  # None if the strategy does not say

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mfcd.design.space import Basket, Experiment, Pick, Space
+from mfcd.design.question import Question
+from mfcd.design.space import Basket, Experiment, Pick, Space, single
 from mfcd.posterior.treated import DosedPosterior, LabelledPosterior
 
 
@@ -48,33 +49,46 @@ class ByLabel:
             space.repeats,
             frozenset(at for at, row in enumerate(rows) if row in space.counts),
             frozenset(at for at, row in enumerate(rows) if row in space.inferred),
+            space.extra_target_cost,
+            tuple(rows),
         )
 
-    def experiments(self, experiments: Iterable[Experiment]) -> list[Experiment]:
+    def experiment(self, experiment: Experiment) -> Experiment:
         """A control is any of its treatment's labels not applied."""
-        translated = []
-        for variable, value, level in experiments:
+        settings = {}
+        for variable, value in zip(experiment.variables, experiment.values, strict=True):
             own = np.flatnonzero(self._indicators.variable == variable)
             if len(own) and self._indicators.plain[own[0]]:
-                translated.append(Experiment(int(own[0]), value, level))
+                settings[int(own[0])] = value
             elif len(own):
                 applied = self._indicators.level[own] == value
-                column = int(own[applied.argmax()])
-                translated.append(Experiment(column, float(applied.any()), level))
-        return translated
+                settings[int(own[applied.argmax()])] = float(applied.any())
+        return Experiment(tuple(settings), tuple(settings.values()), experiment.level)
+
+    def question(self, question: Question) -> Question:
+        """A question about a treatment is one about each of its labels."""
+        owner = self._indicators.variable
+        return replace(
+            question,
+            edges=question.edges[np.ix_(owner, owner)],
+            settings=tuple(map(self.experiment, question.settings)),
+            outcome=int((owner == question.outcome).argmax()),
+        )
 
     def pick(self, pick: Pick) -> Pick:
         """A pick among the columns, as one among the variables."""
-        owner, value = self._indicators.variable.tolist(), pick.value
-        if not self._indicators.plain[pick.variable]:
-            label = self._indicators.level[pick.variable]
-            value = float(label if value else self._rest[owner[pick.variable]])
+        owner, settings = self._indicators.variable.tolist(), {}
+        for column, value in zip(pick.variables, pick.values, strict=True):
+            if not self._indicators.plain[column]:
+                value = self._indicators.level[column] if value else self._rest[owner[column]]
+            settings[owner[column]] = float(value)
+        variables, values = zip(*sorted(settings.items()), strict=True)
         settles = dict.fromkeys((owner[cause], owner[effect]) for cause, effect in pick.settles)
-        return replace(pick, variable=owner[pick.variable], value=value, settles=tuple(settles))
+        return replace(pick, variables=variables, values=values, settles=tuple(settles))
 
 
 def first_trials(
-    posterior: DosedPosterior, basket: Basket, pending: Iterable[Experiment]
+    posterior: DosedPosterior, basket: Basket, pending: Iterable[Experiment], question: Question
 ) -> list[Pick]:
     """The largest dose of each treatment that was never applied, or only ever with another.
 
@@ -82,11 +96,14 @@ def first_trials(
     """
     aliases, space = posterior.aliases, basket.space
     unknown = {*aliases.unused, *aliases.together}.union(*aliases.together.values())
-    unknown -= {each.variable for each in pending if each.value}
+    unknown &= set(np.flatnonzero(question.edges.any(axis=1)).tolist())
+    for each in pending:
+        unknown -= {v for v, dose in zip(each.variables, each.values, strict=True) if dose}
     picks = []
     for row, variable in enumerate(space.variables):
         levels = np.flatnonzero(basket.affordable()[row] & posterior.trusted)
         dose = max(space.nearest(row, np.array([space.low[row], space.high[row]])), key=abs)
         if variable in unknown and len(levels) and dose:
-            picks.append(Pick(*basket.add(row, dose, levels[-1]), basket.costs[-1], math.nan, ()))
+            trial = basket.add(single(row, dose, levels[-1]))
+            picks.append(Pick(*trial, basket.costs[-1], math.nan, ()))
     return picks

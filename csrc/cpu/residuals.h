@@ -1,0 +1,73 @@
+// How plainly an experiment shows that a mechanism is wrong. docs/planning.md has the formulas.
+//
+// A test pits one variable's mechanism in a rival particle against the outcomes of a true particle.
+// An experiment shifts and scales the rival's residuals from what they are under observation, and
+// the test's score is the Bhattacharyya distance between that and what the rival expects.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "common/layout.h"
+
+namespace mfcd::cpu {
+
+// The outcomes of one variable over which means and variances are taken.
+using Samples = std::array<float, kProbes>;
+
+struct TestList {
+  int32_t truths;
+  const int32_t* particle;  // (truths)
+  const int64_t* first;     // (truths + 1) where each one's tests begin
+  const int32_t* variable;  // (tests)
+  const int32_t* rival;     // (tests) a particle
+  const float* noise;       // (truths, d, kProbes) of mean 0 and variance 1
+  const float* certainty;   // (d, d) how far a child's reading counts as one of its parent
+};
+
+// A row for each design, and a column for each test that it moves.
+struct Distances {
+  std::vector<int64_t> first{0};
+  std::vector<int32_t> test;
+  std::vector<float> distance;
+};
+
+// The arrays of the layout and the list must outlive it.
+class ResidualTests {
+ public:
+  ResidualTests(const Layout& layout, const TestList& list, int threads);
+
+  // Call it with the GIL held.
+  Distances distances(const Designs& designs, int32_t repeats, int threads) const;
+
+ private:
+  struct Test {
+    const Family* family;
+    int32_t variable;
+    float mean, variance;  // of its residuals under observation
+  };
+  // One true particle at one level, under observation.
+  struct World {
+    const int32_t* index;
+    const int32_t* order;
+    const float* noise;
+    int64_t first_test;
+    std::vector<Samples> outcomes;
+    std::vector<float> own_error, parent_error;  // (d) variances that reading noise leaves
+    bool noisy;
+    std::vector<Test> tests;
+    std::vector<uint64_t> reads;  // per test, a bit for its variable and each parent, modulo 64
+  };
+
+  World observe(int level, int truth) const;
+  void add_reading_errors(World& world, int level) const;
+  void score(const World& world, const Designs& designs, const std::vector<int64_t>& chosen,
+             int32_t repeats, Distances& out) const;
+
+  Layout layout_;
+  TestList list_;
+  std::vector<World> worlds_;  // (levels, truths)
+};
+
+}  // namespace mfcd::cpu
