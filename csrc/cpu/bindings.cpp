@@ -84,13 +84,13 @@ void bind_residual_tests(py::module_ module) {
              return std::make_unique<ResidualTests>(read_layout(layout), list, threads);
            }),
            py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
-      .def("distances", [](const ResidualTests& tests, py::handle designs, int32_t repeats,
-                           int threads) {
+      .def("distances", [](const ResidualTests& tests, py::handle designs, int32_t shared,
+                           int32_t repeats, int threads) {
         const Designs arrays{int64_t(py::len(designs)),
                              int32_t(py::array(designs.attr("targets")).shape(1)),
                              field<int32_t>(designs, "targets"), field<float>(designs, "values"),
                              field<int32_t>(designs, "level")};
-        const Distances found = tests.distances(arrays, repeats, threads);
+        const Distances found = tests.distances(arrays, shared, repeats, threads);
         return py::make_tuple(copy_of(found.distance), copy_of(found.test), copy_of(found.first));
       });
 }

@@ -9,8 +9,8 @@ namespace {
 
 // Smaller distances are rounding errors of float32 outcomes, and are not listed.
 constexpr float kSmallestDistance = 1e-7f;
-// Beyond this the chance of mistaking one mechanism for the other underflows anyway.
-constexpr double kLargestDistance = 1e3;
+// Beyond this the chance of mistaking one mechanism for the other is nil anyway.
+constexpr double kLargestDistance = 100;
 // Designs whose distances one thread finds before it looks for a signal.
 constexpr size_t kDesignsPerTask = 256;
 
@@ -35,7 +35,9 @@ uint64_t bit(int variable) { return uint64_t{1} << (variable & 63); }
 
 // The Bhattacharyya distance between centred normal distributions of these variances.
 double scale_distance(double a, double b) {
-  return std::log1p((a - b) * (a - b) / (4 * a * b)) / 4;
+  const double x = (a - b) * (a - b) / (4 * a * b);
+  // Most are tiny, and the series is then good to float32's precision.
+  return (x < 5e-3 ? x * (1 - x * (0.5 - x / 3)) : std::log1p(x)) / 4;
 }
 
 // Evaluates families on the outcomes of all variables.
@@ -200,79 +202,122 @@ void ResidualTests::add_reading_errors(World& world, int level) const {
   }
 }
 
-void ResidualTests::score(const World& world, const Designs& designs,
-                          const std::vector<int64_t>& chosen, int32_t repeats,
-                          Distances& out) const {
-  enum State : uint8_t { kStill, kMoved, kSet };
-  const int d = layout_.variables;
-  std::vector<Samples> x = world.outcomes;
-  std::vector<State> state(d, kStill);
-  std::vector<float> true_variance(d, -1);  // of each variable's average; negative until needed
-  std::vector<int> touched;
-  Evaluator evaluator(layout_, x);
-  const auto has_moved_parent = [&](const Family& family) {
-    const int32_t* parents = evaluator.parents(family);
-    return std::any_of(parents, parents + family.parent_count, [&](int p) { return state[p]; });
+// One world under an experiment. Targets are added to those that it keeps, and then undone or kept.
+class ResidualTests::Trial {
+ public:
+  Trial(const Layout& layout, const World& world, int32_t repeats)
+      : layout_(layout),
+        world_(world),
+        repeats_(repeats),
+        x_(world.outcomes),
+        nodes_(layout.variables),
+        kept_distance_(world.tests.size()),
+        evaluator_(layout, x_) {}
+
+  // Sets some more variables, and calls changed(test, amount) for each distance that this changes.
+  template <class Changed>
+  void set(const int32_t* targets, const float* values, int count, Changed changed) {
+    uint64_t moved = 0;
+    for (int at = 0; at < count; ++at) {
+      const int v = targets[at];
+      if (v < 0) continue;
+      moved |= move(v);
+      x_[v].fill(values[at]);
+      nodes_[v].set = true;
+    }
+    for (int at = 0; at < layout_.variables && moved; ++at) {
+      const int v = world_.order[at];
+      if (nodes_[v].set || !has_moved_parent(family_of(v))) continue;
+      moved |= move(v);
+      x_[v] = evaluator_.outcomes(family_of(v), world_.noise + v * kProbes);
+      nodes_[v].mean_variance = evaluator_.mean_variance();
+    }
+    for (size_t t = 0; t < world_.tests.size(); ++t) {
+      if (!(world_.reads[t] & moved)) continue;
+      const Test& test = world_.tests[t];
+      if (!nodes_[test.variable].moved && !has_moved_parent(*test.family)) continue;
+      const float amount = (nodes_[test.variable].set ? 0 : distance(test)) - kept_distance_[t];
+      if (std::abs(amount) > kSmallestDistance) changed(t, amount);
+    }
+  }
+
+  void set_and_keep(const int32_t* targets, const float* values, int count) {
+    set(targets, values, count, [&](size_t t, float amount) { kept_distance_[t] += amount; });
+    for (const Saved& each : saved_) nodes_[each.variable].moved = false;
+    saved_.clear();
+  }
+
+  void undo() {
+    for (const Saved& each : saved_) x_[each.variable] = each.x, nodes_[each.variable] = each.node;
+    saved_.clear();
+  }
+
+ private:
+  struct Node {
+    bool set = false, moved = false;
+    float mean_variance = -1;  // of the true mechanism; negative until it is needed
+  };
+  struct Saved {
+    int variable;
+    Node node;
+    Samples x;
   };
 
-  for (const int64_t design : chosen) {
-    uint64_t moved = 0;
-    for (int64_t at = design * designs.width; at < (design + 1) * designs.width; ++at) {
-      const int v = designs.targets[at];
-      if (v < 0) continue;
-      x[v].fill(designs.values[at]);
-      state[v] = kSet, moved |= bit(v);
-      touched.push_back(v);
-    }
-    for (int at = 0; at < d; ++at) {
-      const int v = world.order[at];
-      const Family& family = layout_.families[world.index[v]];
-      if (state[v] || !has_moved_parent(family)) continue;
-      x[v] = evaluator.outcomes(family, world.noise + v * kProbes);
-      true_variance[v] = evaluator.mean_variance();
-      state[v] = kMoved, moved |= bit(v);
-      touched.push_back(v);
-    }
+  const Family& family_of(int v) const { return layout_.families[world_.index[v]]; }
 
-    for (size_t t = 0; t < world.tests.size(); ++t) {
-      if (!(world.reads[t] & moved)) continue;
-      const auto& [family, v, usual_mean, usual_variance] = world.tests[t];
-      if (state[v] == kSet || !(state[v] || has_moved_parent(*family))) continue;
-      if (true_variance[v] < 0) {
-        evaluator.mean(layout_.families[world.index[v]]);
-        true_variance[v] = evaluator.mean_variance();
-        touched.push_back(v);
-      }
-      const Samples residuals = evaluator.residuals(*family, v);
-      const float mean = mean_of(residuals);
-      double reading = world.own_error[v];
-      if (world.noisy) {
-        const std::vector<float>& slopes = evaluator.slopes();
-        for (int p = 0; p < family->parent_count; ++p) {
-          const int parent = evaluator.parents(*family)[p];
-          if (state[parent] != kSet) reading += slopes[p] * slopes[p] * world.parent_error[parent];
-        }
-      }
-      // One residual's variance as the rival expects it and as it is, and then their average's.
-      const double noise = double{family->noise_std} * family->noise_std, least = 1e-6 * noise;
-      const double ratio = (variance_of(residuals, mean) + least) / (usual_variance + least);
-      const double expected = noise + reading, actual = noise * ratio + reading;
-      const double a = actual / repeats + true_variance[v];
-      const double b = expected / repeats + evaluator.mean_variance();
-      const double shift = mean - usual_mean;
-      double distance = shift * shift / (4 * (a + b)) + scale_distance(a, b);
-      if (repeats > 1) distance += (repeats - 1) * scale_distance(actual, expected);
-      if (distance <= kSmallestDistance) continue;
-      out.test.push_back(int32_t(world.first_test + t));
-      out.distance.push_back(float(std::fmin(distance, kLargestDistance)));
-    }
-    out.first.push_back(out.test.size());
-    for (const int v : touched) x[v] = world.outcomes[v], state[v] = kStill, true_variance[v] = -1;
-    touched.clear();
+  uint64_t move(int v) {
+    saved_.push_back({v, nodes_[v], x_[v]});
+    nodes_[v].moved = true;
+    return bit(v);
   }
-}
 
-Distances ResidualTests::distances(const Designs& designs, int32_t repeats, int threads) const {
+  bool has_moved_parent(const Family& family) const {
+    const int32_t* parents = evaluator_.parents(family);
+    return std::any_of(parents, parents + family.parent_count,
+                       [&](int parent) { return nodes_[parent].moved; });
+  }
+
+  float distance(const Test& test) {
+    const Family& rival = *test.family;
+    Node& node = nodes_[test.variable];
+    if (node.mean_variance < 0) {
+      evaluator_.mean(family_of(test.variable));
+      node.mean_variance = evaluator_.mean_variance();
+    }
+    const Samples residuals = evaluator_.residuals(rival, test.variable);
+    const float mean = mean_of(residuals);
+    double reading = world_.own_error[test.variable];
+    if (world_.noisy) {
+      const std::vector<float>& slopes = evaluator_.slopes();
+      for (int p = 0; p < rival.parent_count; ++p) {
+        const int parent = evaluator_.parents(rival)[p];
+        if (!nodes_[parent].set) reading += slopes[p] * slopes[p] * world_.parent_error[parent];
+      }
+    }
+    // One residual's variance as the rival expects it and as it is, and then their average's.
+    const double noise = double{rival.noise_std} * rival.noise_std, least = 1e-6 * noise;
+    const double ratio = (variance_of(residuals, mean) + least) / (test.variance + least);
+    const double expected = noise + reading, actual = noise * ratio + reading;
+    const double a = actual / repeats_ + node.mean_variance;
+    const double b = expected / repeats_ + evaluator_.mean_variance();
+    const double shift = mean - test.mean;
+    double distance = shift * shift / (4 * (a + b)) + scale_distance(a, b);
+    if (repeats_ > 1) distance += (repeats_ - 1) * scale_distance(actual, expected);
+    return float(distance < kLargestDistance ? distance : kLargestDistance);
+  }
+
+  const Layout& layout_;
+  const World& world_;
+  const int32_t repeats_;
+  std::vector<Samples> x_;
+  std::vector<Node> nodes_;
+  std::vector<Saved> saved_;
+  std::vector<float> kept_distance_;
+  Evaluator evaluator_;
+};
+
+Distances ResidualTests::distances(const Designs& designs, int32_t shared, int32_t repeats,
+                                   int threads) const {
   // Runs of designs at one level. A task scores one run in one world.
   std::vector<std::vector<int64_t>> runs;
   std::vector<int64_t> open(layout_.levels, -1);
@@ -288,7 +333,19 @@ Distances ResidualTests::distances(const Designs& designs, int32_t repeats, int 
   parallel_for(parts.size(), threads, [&](int64_t task, int, const auto&) {
     const std::vector<int64_t>& run = runs[task / truths];
     const World& world = worlds_[designs.level[run[0]] * truths + task % truths];
-    score(world, designs, run, repeats, parts[task]);
+    Distances& out = parts[task];
+    Trial trial(layout_, world, repeats);
+    trial.set_and_keep(designs.targets, designs.values, shared);
+    for (const int64_t design : run) {
+      const int64_t at = design * designs.width + shared;
+      trial.set(designs.targets + at, designs.values + at, designs.width - shared,
+                [&](size_t test, float amount) {
+                  out.test.push_back(int32_t(world.first_test + test));
+                  out.distance.push_back(amount);
+                });
+      trial.undo();
+      out.first.push_back(out.test.size());
+    }
   });
 
   Distances all;

@@ -38,8 +38,9 @@ class ResidualTests {
  public:
   ResidualTests(const Layout& layout, const TestList& list, int threads);
 
-  // Call it with the GIL held.
-  Distances distances(const Designs& designs, int32_t repeats, int threads) const;
+  // All designs share their first `shared` targets and values. What the others change in the
+  // distances of those is returned. Call it with the GIL held.
+  Distances distances(const Designs& designs, int32_t shared, int32_t repeats, int threads) const;
 
  private:
   struct Test {
@@ -60,10 +61,10 @@ class ResidualTests {
     std::vector<uint64_t> reads;  // per test, a bit for its variable and each parent, modulo 64
   };
 
+  class Trial;
+
   World observe(int level, int truth) const;
   void add_reading_errors(World& world, int level) const;
-  void score(const World& world, const Designs& designs, const std::vector<int64_t>& chosen,
-             int32_t repeats, Distances& out) const;
 
   Layout layout_;
   TestList list_;

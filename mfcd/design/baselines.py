@@ -82,7 +82,7 @@ def soft(problem: Problem, basket: Basket) -> None:
     if not offered.any():
         return
     problem.gain.condition(problem.pending)
-    values, gains = Greedy(problem.gain, problem.arms, offered / cost).survey()
+    values, gains = Greedy(problem.gain, problem.useful_arms, offered / cost).survey()
     logits = gains / cost / (SOFT_TEMPERATURE * (gains / cost).max() or 1)
     turns = np.zeros(cost.shape)  # a pair comes round again only after all others that fit
     while (offered := basket.affordable() & trusted).any():

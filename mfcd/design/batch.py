@@ -1,9 +1,11 @@
 """The default strategy: fill a batch with the most information per cost."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mfcd.design.gain import NEGLIGIBLE
-from mfcd.design.greedy import Greedy
+from mfcd.design.greedy import SetGreedy
 from mfcd.design.problem import Problem
 from mfcd.design.space import Basket, Choice
 
@@ -19,11 +21,13 @@ def information_per_cost(problem: Problem, basket: Basket) -> None:
     if not offered.any():
         return
     problem.gain.condition(problem.pending)
-    greedy = Greedy(problem.gain, problem.arms, offered / cost, floor=NEGLIGIBLE)
+    greedy = SetGreedy(problem.gain, problem.useful_arms, offered / cost, floor=NEGLIGIBLE)
     while (affordable := basket.affordable() & trusted).any():
         choice, gain = _best(problem, greedy, basket, affordable)
         rate = gain / problem.space.price(choice.rows)[choice.level]
-        dwindled = basket.costs and rate < OPEN_ENDED_SHARE * basket.information[0] / basket.costs[0]
+        dwindled = (
+            basket.costs and rate < OPEN_ENDED_SHARE * basket.information[0] / basket.costs[0]
+        )
         if not gain or (basket.open_ended and dwindled):
             break
         _buy(problem, greedy, basket, choice, gain)
@@ -36,7 +40,7 @@ def information_per_cost(problem: Problem, basket: Basket) -> None:
 
 
 def _best(
-    problem: Problem, greedy: Greedy, basket: Basket, offered: np.ndarray
+    problem: Problem, greedy: SetGreedy, basket: Basket, offered: np.ndarray
 ) -> tuple[Choice, float]:
     """The experiment with the most gain per cost. Each level's set of targets is built apart."""
     space = problem.space
@@ -52,30 +56,30 @@ def _best(
 
 def _filled(
     problem: Problem,
-    greedy: Greedy,
+    greedy: SetGreedy,
     basket: Basket,
     offered: np.ndarray,
     choice: Choice,
     gain: float,
 ) -> tuple[Choice, float]:
-    """`choice` with further targets, as long as each raises its gain per cost."""
+    """`choice` with the further targets that are `offered`, affordable and worth their cost."""
     space, level = problem.space, choice.level
-    while gain:
-        allowed = (basket.affordable(choice.rows) & offered)[:, level]
-        costs = np.where(allowed, space.price_with(choice.rows)[:, level], np.inf)
-        longer = greedy.extend(choice, gain, space.price(choice.rows)[level], costs)
-        if not longer:
-            break
-        choice, gain = longer
-    return choice, gain
+
+    def price(rows: Sequence[int]) -> tuple[float, np.ndarray]:
+        allowed = (basket.affordable(rows) & offered)[:, level]
+        return space.price(rows)[level], np.where(allowed, space.price_with(rows)[:, level], np.inf)
+
+    return greedy.extend(choice, gain, price)
 
 
-def _buy(problem: Problem, greedy: Greedy, basket: Basket, choice: Choice, gain: float) -> None:
-    basket.add(choice, gain, problem.gain.settled_by(choice.on(problem.variables)))
+def _buy(problem: Problem, greedy: SetGreedy, basket: Basket, choice: Choice, gain: float) -> None:
     greedy.accept(choice, gain)
+    basket.add(choice, gain, problem.gain.last_settled())
 
 
-def _prefer_single(problem: Problem, greedy: Greedy, basket: Basket, offered: np.ndarray) -> None:
+def _prefer_single(
+    problem: Problem, greedy: SetGreedy, basket: Basket, offered: np.ndarray
+) -> None:
     """Cheap picks can leave too little for one dear experiment that is worth more than them all."""
     to_beat = sum(basket.information) + NEGLIGIBLE
     if basket.max_targets * (greedy.survey()[1].max() + NEGLIGIBLE) <= to_beat:
@@ -105,7 +109,9 @@ def _add_checks(problem: Problem, basket: Basket, level: int) -> None:
             offered[np.isin(problem.variables, planned)] = False
         if not offered.any():
             return
-        greedy = greedy or Greedy(problem.gain, problem.arms, offered / problem.space.cost)
+        greedy = greedy or SetGreedy(
+            problem.gain, problem.useful_arms, offered / problem.space.cost
+        )
         choice, gain = _best(problem, greedy, basket, offered)
         _buy(problem, greedy, basket, choice, gain)
         basket.checks += 1

@@ -35,14 +35,15 @@ class OpenEdges:
     def settled_by(self, variables: Sequence[int]) -> Edges:
         """The edges that an experiment on `variables` says most about."""
         tested = self._reach[list(variables)].max(axis=0)[:, None] * self._entropy
-        return most_tested(np.maximum(tested, tested.T), self._probability)
+        tested = np.triu(np.maximum(tested, tested.T)).ravel()
+        return most_tested(np.flatnonzero(tested), tested[tested > 0], self._probability)
 
 
-def most_tested(nats: np.ndarray, probability: np.ndarray) -> Edges:
-    """The pairs that stand out in the symmetric `nats` (d, d), each in its likelier direction."""
-    causes, effects = np.nonzero(nats > max(WORTH_NAMING, nats.max() / 4))
-    forward, reverse = probability[causes, effects], probability[effects, causes]
-    likelier = (forward > reverse) | (forward == reverse) & (causes < effects)
-    causes, effects = causes[likelier], effects[likelier]
-    order = np.argsort(-nats[causes, effects], kind="stable")[:MOST_NAMED]
-    return tuple(zip(causes[order].tolist(), effects[order].tolist(), strict=True))
+def most_tested(pairs: np.ndarray, nats: np.ndarray, probability: np.ndarray) -> Edges:
+    """Of the `pairs` i × d + j, those whose `nats` add up to most, in their likelier directions."""
+    pairs, which = np.unique(pairs, return_inverse=True)
+    nats = np.bincount(which, nats)
+    best = np.argsort(-nats, kind="stable")[:MOST_NAMED]
+    best = best[nats[best] > max(WORTH_NAMING, nats.max(initial=0) / 4)]
+    named = (divmod(pair, len(probability)) for pair in pairs[best].tolist())
+    return tuple((i, j) if probability[i, j] >= probability[j, i] else (j, i) for i, j in named)

@@ -1,14 +1,15 @@
 """The batch planner: propose the experiment with the most new information for its worth."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from mfcd.design.gain import NEGLIGIBLE, Gain, padded
+from mfcd.design.gain import NEGLIGIBLE, Gain
 from mfcd.design.joint import JointGain
-from mfcd.design.search import Optima, maximise
+from mfcd.design.local import LocalGain
+from mfcd.design.search import Optima, Score, maximise
 from mfcd.design.space import Choice, Experiment, single
 
 FIRST_ROUNDS = 6  # of GP-UCB, which start from the ends of every range
@@ -51,7 +52,7 @@ class Greedy:
         grid = arms.positions.repeat(arms.levels, axis=0)
         self._maximise = partial(maximise, grid=grid, unordered=unordered)
         self._first = first or self._maximise(
-            partial(self._score, None, floor),
+            self._score,
             worth=worth.ravel(),
             rounds=FIRST_ROUNDS,
             width=FIRST_WIDTH,
@@ -79,61 +80,74 @@ class Greedy:
         if self._current:
             winner = int(np.where(worth > 0, self._latest.score * worth, -1).argmax())
         else:
-            self._latest = self._search(None, self._floor, worth, self._latest)
+            self._latest = self._search(self._score, worth, self._latest)
             winner = self._latest.winner
         row, level = divmod(winner, self._arms.levels)
         choice = single(row, self._arms.values[row, self._latest.column[winner]], level)
         score = float(self._latest.score[winner])
         return choice, score and score + self._floor
 
-    def extend(
-        self, choice: Choice, gain: float, cost: float, costs: np.ndarray
-    ) -> tuple[Choice, float] | None:
-        """`choice` with the further target that gives the most gain per cost, and that gain; or
-        None if none improves on its own. `costs` (V,) are those with each row added."""
-        worth, to_beat = np.zeros((2, *self._tried.shape))
-        worth[:, choice.level] = self._tried[:, choice.level] / costs
-        to_beat[:, choice.level] = gain * np.nan_to_num(costs / cost, posinf=1) + self._floor
-        if not worth.any():
-            return None
-        found = self._search(choice, to_beat.ravel(), worth.ravel(), self._latest)
-        if not found.score[found.winner]:
-            return None
-        row = found.winner // self._arms.levels
-        longer = choice.with_target(row, self._arms.values[row, found.column[found.winner]])
-        return longer, float(found.score[found.winner] + to_beat[row, choice.level])
-
     def accept(self, choice: Choice, gain: float) -> None:
         self._gain.add(choice.on(self._arms.variables), gain)
         self._current = False
 
-    def _search(
-        self, base: Choice | None, to_beat: float | np.ndarray, worth: np.ndarray, earlier: Optima
-    ) -> Optima:
+    def _search(self, score: Score, worth: np.ndarray, earlier: Optima) -> Optima:
+        ceiling = max(self._gain.remaining, 0)
         return self._maximise(
-            partial(self._score, base, to_beat),
-            worth=worth,
-            rounds=LATER_ROUNDS,
-            earlier=earlier,
-            ceiling=max(self._gain.remaining, 0),
+            score, worth=worth, rounds=LATER_ROUNDS, earlier=earlier, ceiling=ceiling
         )
 
-    def _score(
-        self,
-        base: Choice | None,
-        to_beat: float | np.ndarray,
-        arms: np.ndarray,
-        columns: np.ndarray,
-    ) -> np.ndarray:
-        """The gain beyond `to_beat` of each arm's value, set together with the targets of `base`."""
+    def _score(self, arms: np.ndarray, columns: np.ndarray) -> np.ndarray:
         rows, levels = np.divmod(arms, self._arms.levels)
-        variables, values = self._arms.variables[rows], self._arms.values[rows, columns]
-        if base:
-            others = padded([base.on(self._arms.variables)])
-            variables = np.column_stack([others[0].repeat(len(arms), axis=0), variables])
-            values = np.column_stack([others[1].repeat(len(arms), axis=0), values])
-        gains = self._gain(variables, values, levels)
-        return (gains - (to_beat[arms] if isinstance(to_beat, np.ndarray) else to_beat)).clip(0)
+        gains = self._gain(self._arms.variables[rows], self._arms.values[rows, columns], levels)
+        return (gains - self._floor).clip(0)
+
+
+class SetGreedy(Greedy):
+    """Also builds an experiment's set of targets, one by one."""
+
+    _gain: LocalGain
+
+    def extend(
+        self,
+        choice: Choice,
+        gain: float,
+        price: Callable[[Sequence[int]], tuple[float, np.ndarray]],
+    ) -> tuple[Choice, float]:
+        """`choice` with further targets, as long as one raises its gain per cost, and that gain.
+
+        `price(rows)` is the cost of an experiment, and (V,) that with each row added: infinite
+        where it cannot be.
+        """
+        levels, bounds = self._arms.levels, self._latest
+        worth, needed = np.zeros((2, *self._tried.shape))
+        while gain:
+            cost, costs = price(choice.rows)
+            worth[:, choice.level] = self._tried[:, choice.level] / costs
+            if not worth.any():
+                break
+            # What a target has to add, to leave the gain per cost as it is.
+            needed[:, choice.level] = gain * (np.where(np.isfinite(costs), costs, cost) / cost - 1)
+            to_beat = needed.ravel() + self._floor
+            score = partial(self._score_added, choice.on(self._arms.variables), to_beat)
+            found = self._search(score, worth.ravel(), bounds)
+            if not (surplus := found.score[found.winner]):
+                break
+            row = found.winner // levels
+            choice = choice.with_target(row, self._arms.values[row, found.column[found.winner]])
+            gain += float(surplus + to_beat[found.winner])
+            scored = np.isfinite(found.seen).any(axis=1)
+            bounds = replace(found, score=found.score + scored * needed.ravel())
+        return choice, gain
+
+    def _score_added(
+        self, base: Experiment, to_beat: np.ndarray, arms: np.ndarray, columns: np.ndarray
+    ) -> np.ndarray:
+        rows = arms // self._arms.levels
+        added = self._gain.extending(
+            base, self._arms.variables[rows], self._arms.values[rows, columns]
+        )
+        return np.asarray((added - to_beat[arms]).clip(0))
 
 
 class JointGreedy(Greedy):

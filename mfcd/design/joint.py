@@ -41,7 +41,9 @@ class JointGain:
         self.known = 0.0  # the joint information of `given`
 
     @staticmethod
-    def of(posterior: Posterior, about: About, repeats: int, seed: int, backend: str) -> "JointGain":
+    def of(
+        posterior: Posterior, about: About, repeats: int, seed: int, backend: str
+    ) -> "JointGain":
         """With as many particles and outcomes as a quick suggestion allows."""
         drawn = PARTICLES
         particles = posterior.planning_particles(drawn, about, seed, all_levels=True)

@@ -5,9 +5,10 @@ to each feature with only the contrasts that dispute it. docs/planning.md has th
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array, eye_array, hstack
+from scipy.sparse import block_diag, csr_array, diags, hstack
 
 from mfcd.design.contrasts import draw_duels, tests_of
 from mfcd.design.edges import most_tested
@@ -16,6 +17,7 @@ from mfcd.design.gain import designs_of, padded
 from mfcd.design.missed import MissedEdges
 from mfcd.design.question import Question
 from mfcd.design.space import Edges, Experiment
+from mfcd.kernels import Designs
 from mfcd.kernels.residuals import ResidualTests
 from mfcd.posterior.base import Posterior
 from mfcd.profiling import stage
@@ -32,6 +34,14 @@ def survival(distance: np.ndarray) -> np.ndarray:
     return np.asarray(np.exp(-distance) / np.sqrt(1 + 2 * distance))
 
 
+class _State(NamedTuple):
+    """What some experiments leave open."""
+
+    distance: np.ndarray  # (contrasts,)
+    survival: np.ndarray  # (contrasts,)
+    total: np.ndarray  # (features,) 1 + the odds against the truth
+
+
 class LocalGain:
     """Distances add up over a batch, so one number for each contrast says what it has tested."""
 
@@ -40,6 +50,7 @@ class LocalGain:
     ) -> None:
         particles = posterior.planning_particles(PARTICLES, question.about, seed, all_levels=True)
         self._particles, self._repeats = particles, repeats
+        self.curved = bool(particles._layout.families["unit_count"].any())
         with stage("sample"):
             duels = draw_duels(particles, np.random.default_rng(seed))
             features = features_of(question, particles, duels)
@@ -53,56 +64,73 @@ class LocalGain:
         # A missed edge is a feature twice: where the truth lacks it, and where it has it.
         shape = self._members.shape[1], len(features.weight)
         sampled = csr_array((features.odds, (contrast, features.feature)), shape=shape)
-        chance, each = self._missed.chance, eye_array(len(self._missed.chance), format="csr")
-        missed = hstack([each * (chance / (1 - chance)), each * ((1 - chance) / chance)])
+        chance = self._missed.chance
+        missed = hstack([diags(chance / (1 - chance)), diags((1 - chance) / chance)])
         self._odds = csr_array(block_diag([sampled, missed]))  # (contrasts, features)
+        self._disputes = self._odds.T
         self._weight = np.concatenate([features.weight, 1 - chance, chance])
         self.condition([])
 
     @property
     def remaining(self) -> float:
-        return float(self._weight @ np.log(self._total))
+        return float(self._weight @ np.log(self._state.total))
 
     def __call__(self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        parts = (slice(first, first + CHUNK) for first in range(0, len(levels), CHUNK))
-        gains = [self._gains(self._distances(variables[c], values[c], levels[c])) for c in parts]
-        return np.concatenate([each @ self._weight for each in gains])
+        return self._gains(self._state, designs_of(self._particles, variables, values, levels), 0)
+
+    def extending(self, base: Experiment, variables: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """(C,) the nats that one more target would add to the experiment `base`."""
+        if self._extended is None or self._extended[0] != base:
+            self._extended = base, self._after(self._state, [base])
+        targets, settings, levels = (each.repeat(len(values), axis=0) for each in padded([base]))
+        targets, settings = (
+            np.column_stack([targets, variables]),
+            np.column_stack([settings, values]),
+        )
+        designs = designs_of(self._particles, targets, settings, levels)
+        return self._gains(self._extended[1], designs, len(base.variables))
 
     def condition(self, experiments: Sequence[Experiment]) -> None:
-        self._distance = np.zeros(self._odds.shape[0])
-        self._update(experiments)
+        self._state = self._after(self._state_at(np.zeros(self._odds.shape[0])), experiments)
+        self._extended: tuple[Experiment, _State] | None = None
 
     def add(self, experiment: Experiment, gain: float) -> None:
-        self._update([experiment])
+        self._before, self._state = self._state, self._after(self._state, [experiment])
+        self._extended = None
 
-    def settled_by(self, experiment: Experiment) -> Edges | None:
-        """The edges that the experiment would add most about; None if edges are not the question."""
+    def last_settled(self) -> Edges | None:
+        """The edges that the experiment last added says most about, if edges are the question."""
         if self._pair is None:
             return None
-        gains = self._gains(self._distances(*padded([experiment]))).toarray()[0] * self._weight
-        p = self._probability
-        nats = np.bincount(self._pair, gains[: len(self._pair)], p.size).reshape(p.shape)
-        return most_tested(nats + nats.T, p)
+        gains, p = self._weight * np.log(self._before.total / self._state.total), self._probability
+        return most_tested(self._pair, gains[: len(self._pair)], p)
 
-    def _update(self, experiments: Sequence[Experiment]) -> None:
+    def _state_at(self, distance: np.ndarray) -> _State:
+        left = survival(distance)
+        return _State(distance, left, 1 + self._disputes @ left)
+
+    def _after(self, state: _State, experiments: Sequence[Experiment]) -> _State:
+        distance = state.distance
         for first in range(0, len(experiments), CHUNK):
-            self._distance += self._distances(*padded(experiments[first : first + CHUNK])).sum(0)
-        self._survival = survival(self._distance)
-        self._total = 1 + self._survival @ self._odds
+            designs = designs_of(self._particles, *padded(experiments[first : first + CHUNK]))
+            distance = distance + self._distances(designs, 0).sum(axis=0)
+        return self._state_at(distance) if experiments else state
 
-    def _distances(
-        self, variables: np.ndarray, values: np.ndarray, levels: np.ndarray
-    ) -> csr_array:
-        """(C, contrasts)"""
-        designs = designs_of(self._particles, variables, values, levels)
-        sampled = self._tests.distances(designs, self._repeats) @ self._members
-        return hstack([sampled, self._missed.distances(designs)], format="csr")
+    def _distances(self, designs: Designs, shared: int) -> csr_array:
+        """(C, contrasts) what the targets after the first `shared` add."""
+        sampled = self._tests.distances(designs, self._repeats, shared) @ self._members
+        return hstack([sampled, self._missed.distances(designs, shared)], format="csr")
 
-    def _gains(self, distances: csr_array) -> csr_array:
-        """(C, features) the fall of each log(1 + odds)."""
-        refuted, contrast = distances, distances.indices
-        refuted.data = self._survival[contrast] - survival(self._distance[contrast] + refuted.data)
-        gains = refuted @ self._odds
-        total = self._total[gains.indices]
-        gains.data = np.log(total / np.maximum(total - gains.data, 1))
+    def _gains(self, state: _State, designs: Designs, shared: int) -> np.ndarray:
+        """(C,) the fall of Σ weight · log(total) from `state`."""
+        gains = np.empty(len(designs))
+        for part in (slice(first, first + CHUNK) for first in range(0, len(designs), CHUNK)):
+            some = Designs(designs.targets[part], designs.values[part], designs.level[part])
+            refuted = self._distances(some, shared)
+            after = (state.distance[refuted.indices] + refuted.data).clip(0)
+            refuted.data = state.survival[refuted.indices] - survival(after)
+            fall = refuted @ self._odds
+            total = state.total[fall.indices]
+            fall.data = np.log(total / np.maximum(total - fall.data, 1))
+            gains[part] = fall @ self._weight
         return gains

@@ -31,9 +31,11 @@ class MissedEdges:
         share = question.edges.sum(axis=1) / max(d - 1, 1)
         self.chance = MISSED * np.maximum(share, UNASKED_SHARE).repeat(2)  # (2 d,)
 
-    def distances(self, designs: Designs) -> csr_array:
-        """(C, 2 d) Bhattacharyya distances between having each edge and lacking it."""
-        design, place = np.nonzero(designs.targets >= 0)
+    def distances(self, designs: Designs, shared: int) -> csr_array:
+        """(C, 2 d) Bhattacharyya distances between having each edge and lacking it, from
+        the targets after the first `shared`."""
+        design, place = np.nonzero(designs.targets[:, shared:] >= 0)
+        place += shared
         variable = designs.targets[design, place]
         move = designs.values[design, place] - self._centre[variable]
         contrast = 2 * variable + (move > 0)

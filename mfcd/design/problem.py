@@ -1,6 +1,6 @@
 """One request for a plan, with what all strategies derive from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,14 @@ class Problem:
     def arms(self) -> Arms:
         levels = self.space.cost.shape[1]
         return Arms(self.variables, self.values, self.model_values, levels, self.unordered)
+
+    @cached_property
+    def useful_arms(self) -> Arms:
+        """Straight mechanisms differ most at the ends of a range, so only those need a score."""
+        if self.gain.curved or self.unordered.any():
+            return self.arms
+        ends = [0, -1]
+        return replace(self.arms, values=self.values[:, ends], positions=self.model_values[:, ends])
 
     @cached_property
     def gain(self) -> LocalGain:

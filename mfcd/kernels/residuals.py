@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from mfcd import _native
 from mfcd.core.threads import thread_count
+from mfcd.kernels import backends, residual_reference
 from mfcd.kernels.layout import Designs, Layout, checked_designs
 from mfcd.kernels.noise import PROBES
 from mfcd.profiling import stage
@@ -20,39 +21,56 @@ class Tests(NamedTuple):
     rival: np.ndarray  # (N,) particles
 
 
-class _Arrays(NamedTuple):
-    truths: np.ndarray
-    first: np.ndarray
-    variable: np.ndarray
-    rival: np.ndarray
-    noise: np.ndarray
-    certainty: np.ndarray
-
-
 class ResidualTests:
-    """Runs on the CPU, since a design touches only the few mechanisms downstream of its targets."""
+    """A design touches only the few mechanisms downstream of its targets, so this runs on the CPU
+    with every backend. That of the readable references, "torch", takes its twin."""
 
-    def __init__(self, layout: Layout, tests: Tests, probability: np.ndarray, seed: int, backend: str) -> None:
+    def __init__(
+        self, layout: Layout, tests: Tests, probability: np.ndarray, seed: int, backend: str
+    ) -> None:
         """`probability` (d, d) is that of each edge. The surer it is, the more the child's reading
         counts as a second reading of its parent."""
         truths, first = np.unique(tests.truth, return_index=True)
-        shape = len(truths), layout.index.shape[2], PROBES
-        noise = np.random.default_rng(seed).standard_normal(shape)
-        noise = (noise - noise.mean(2, keepdims=True)) / noise.std(2, keepdims=True)
-        arrays = _Arrays(
+        self._list = residual_reference.TestList(
             truths.astype(np.int32),
             np.append(first, len(tests.truth)).astype(np.int64),
             tests.variable.astype(np.int32),
             tests.rival.astype(np.int32),
-            noise.astype(np.float32),
+            _balanced_noise(len(truths), layout.index.shape[2], seed),
             np.ascontiguousarray((2 * probability - 1).clip(0), np.float32),
         )
-        self._layout, self._count = layout, len(tests.truth)
-        self._native = _native.cpu.ResidualTests(layout, arrays, thread_count())
+        self._layout, self._native = layout, None
+        if backend not in ("auto", "torch"):
+            backends.choose(backend)  # refuses one that is unknown or cannot run
+        if backend != "torch":
+            with stage("kernel"):
+                self._native = _native.cpu.ResidualTests(layout, self._list, thread_count())
 
-    def distances(self, designs: Designs, repeats: int) -> csr_array:
-        """(C, N) Bhattacharyya distances, for experiments of `repeats` samples."""
-        designs = checked_designs(designs, self._layout)
+    def distances(self, designs: Designs, repeats: int, shared: int = 0) -> csr_array:
+        """(C, N) Bhattacharyya distances, for experiments of `repeats` samples.
+
+        If all designs begin with the same `shared` targets and values, the result is what their
+        other targets change in the distances of those. Far fewer tests have to be run for that.
+        """
+        layout, designs = self._layout, checked_designs(designs, self._layout)
         with stage("kernel"):
-            arrays = self._native.distances(designs, repeats, thread_count())
-        return csr_array(arrays, shape=(len(designs), self._count))
+            if not self._native:
+                return csr_array(
+                    residual_reference.distances(layout, self._list, designs, shared, repeats)
+                )
+            arrays = self._native.distances(designs, shared, repeats, thread_count())
+        return csr_array(arrays, shape=(len(designs), len(self._list.variable)))
+
+
+def _balanced_noise(count: int, d: int, seed: int) -> np.ndarray:
+    """(count, d, PROBES) of mean 0 and variance 1, and uncorrelated within blocks of variables.
+
+    A linear system's means are then exact, and so are its variances if one block holds it all.
+    """
+    blocks = -(-d // (PROBES - 1))
+    draws = np.random.default_rng(seed).standard_normal((count, blocks, PROBES, PROBES))
+    draws[..., 0] = 1
+    basis, triangle = np.linalg.qr(draws)
+    basis *= np.sign(np.diagonal(triangle, axis1=2, axis2=3))[:, :, None] * np.sqrt(PROBES)
+    noise = basis[..., 1:].swapaxes(2, 3).reshape(count, blocks * (PROBES - 1), PROBES)
+    return np.ascontiguousarray(noise[:, :d], np.float32)

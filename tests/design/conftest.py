@@ -1,5 +1,3 @@
-import string
-
 import numpy as np
 import pytest
 
@@ -10,6 +8,8 @@ from mfcd.core.scaling import Scaling
 from mfcd.design import Space
 from mfcd.posterior.base import Diagnostics, Posterior
 
+ROWS = 2000  # enough to leave next to nothing for edges that were missed
+
 
 class Listed(Posterior):
     """Equally likely linear models, given outright so that the right plan is known."""
@@ -17,11 +17,11 @@ class Listed(Posterior):
     def __init__(self, weights, noise_std, costs, reading, scale, center, trusted):
         count, d, _ = weights.shape
         data = Dataset(
-            tuple(string.ascii_letters.swapcase()[:d]),
+            tuple(chr(65 + v) if v < 26 else f"X{v}" for v in range(d)),
             tuple(Fidelity(f"f{level}", cost) for level, cost in enumerate(costs)),
-            *(np.zeros((0, d), kind) for kind in (float, bool, bool)),
-            np.zeros(0, int),
-            np.zeros(0, int),
+            center + scale * np.resize([[-1.0], [1.0]], (ROWS, 1)) * np.ones(d),
+            *np.zeros((2, ROWS, d), bool),
+            *np.zeros((2, ROWS), int),
             np.zeros(d, bool),
             (Domain(),) * d,
         )
@@ -72,7 +72,11 @@ def pairs():
     ):
         strengths = np.append(correlations, np.full(certain, 0.9))
         count, d = 2 ** len(correlations), 2 * len(strengths)
-        turned = np.arange(count)[:, None] >> np.arange(len(strengths)) & 1
+        if count <= 1024:
+            turned = np.arange(count)[:, None] >> np.arange(len(strengths)) & 1
+        else:  # too many graphs to list
+            count = 128
+            turned = np.random.default_rng(0).permuted(np.indices((count, d // 2))[0] % 2, axis=0)
         cause = 2 * np.arange(len(strengths)) + turned
         weights, noise_std = np.zeros((count, d, d)), np.ones((count, d))
         weights[np.arange(count)[:, None], cause, cause ^ 1] = strengths
@@ -83,14 +87,17 @@ def pairs():
 
 
 @pytest.fixture
-def distant():
-    """64 graphs with little noise and unrelated weights: any experiment tells them all apart. Only
-    the edges that leave variables 5 and 2 are uncertain, and more of them leave 5."""
-    random = np.random.default_rng(0)
-    weights = np.zeros((64, 8, 8))
-    weights[:, 0, 1] = random.normal(size=64)
-    weights[:, 1, 7] = random.normal(size=64)
-    weights[:, 5, [3, 4, 6, 7]] = random.random((64, 4)) < 0.5
-    weights[:, 2, [3, 4]] = random.random((64, 2)) < 0.5
-    noise_std = np.exp(random.uniform(-12, 0, (64, 8)))
-    return Listed(weights, noise_std, (1.0,), (0.0,), 1.0, 0.0, None)
+def listed():
+    """Builds a posterior from equally likely models, each {(cause, effect): weight}, whose noise
+    gives every variable a variance of 1."""
+
+    def build(d, *models, costs=(1.0,), reading=(0.0,)):
+        weights, noise_std = np.zeros((len(models), d, d)), np.ones((len(models), d))
+        for own, std, model in zip(weights, noise_std, models, strict=True):
+            for edge, weight in model.items():
+                own[edge] = weight
+            total = np.linalg.inv(np.eye(d) - own)
+            std[:] = np.sqrt(np.linalg.solve(total.T**2, np.ones(d)))
+        return Listed(weights, noise_std, costs, reading, 1.0, 0.0, None)
+
+    return build

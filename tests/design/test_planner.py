@@ -1,20 +1,21 @@
 import itertools
 import math
-from collections import Counter
 
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.special import entr
 from scipy.stats import norm
 
-from mfcd.design import Experiment, plan
-from mfcd.design.problem import Problem
+from mfcd.design import Experiment, plan, read_question
+from mfcd.design.joint import JointGain
+from mfcd.design.local import LocalGain
 
 TIERS = {"costs": (2.0, 8.0, 32.0), "reading": (0.6, 0.2, 0.0)}
 
 
 def pairs_of(result):
-    return [pick.variable // 2 for pick in result.picks]
+    return [pick.variables[0] // 2 for pick in result.picks]
 
 
 def direction_information(correlation, value, reading=0.0):
@@ -33,9 +34,9 @@ def direction_information(correlation, value, reading=0.0):
 def test_information_matches_quadrature(pairs, reading):
     posterior = pairs([0.6], reading=[reading])
     (pick,) = plan(posterior, posterior.space(), budget=1).picks
-    assert abs(pick.value) == pytest.approx(3, abs=0.3)
-    # 1,024 outcomes whose log ratios have a standard deviation near 0.6
-    assert pick.information == pytest.approx(direction_information(0.6, 3, reading), abs=0.06)
+    assert abs(pick.values[0]) == pytest.approx(3, abs=0.3)
+    # `survival` is good to 0.005 nats for a shift, and the two variances differ here too.
+    assert pick.information == pytest.approx(direction_information(0.6, 3, reading), abs=0.015)
 
 
 def test_a_batch_spreads_over_the_open_questions(pairs):
@@ -45,20 +46,20 @@ def test_a_batch_spreads_over_the_open_questions(pairs):
     assert not result.exhausted and not result.checks
     for pick in result.picks:
         ((cause, effect),) = pick.settles
-        assert {cause, effect} == {pick.variable, pick.variable ^ 1}
+        assert {cause, effect} == {pick.variables[0], pick.variables[0] ^ 1}
 
 
 def test_pending_experiments_shape_the_plan(pairs):
     posterior = pairs([0.9, 0.9])
     for covered in (0, 1):
-        pending = [Experiment(2 * covered, 3.0, 0)]
+        pending = [Experiment((2 * covered,), (3.0,), 0)]
         result = plan(posterior, posterior.space(), budget=9, n=1, pending=pending)
         assert pairs_of(result) == [1 - covered]
 
 
 def test_a_long_list_of_pending_experiments_leaves_the_uncovered_question(pairs):
     posterior = pairs([0.9, 0.9, 0.9])
-    pending = [Experiment(0, 3.0, 0)] * 3 + [Experiment(4, 3.0, 0)] * 40
+    pending = [Experiment((0,), (3.0,), 0)] * 3 + [Experiment((4,), (3.0,), 0)] * 40
     assert pairs_of(plan(posterior, posterior.space(), budget=1, pending=pending)) == [1]
 
 
@@ -74,14 +75,14 @@ def test_a_cheap_fidelity_that_reads_better_than_the_top_one_is_not_bounded_by_i
     assert pairs_of(plan(posterior, posterior.space(), budget=2, n=1)) == [5]
 
 
-@pytest.mark.parametrize("certain", [1, 16])  # many variables get a second screening
-def test_screening_keeps_the_best_experiment_of_a_dense_grid(pairs, certain):
+@pytest.mark.parametrize("certain", [1, 16])  # more arms than a round of the search takes
+def test_the_search_finds_the_best_experiment_of_a_dense_grid(pairs, certain):
     posterior = pairs([0.99, 0.7, 0.5], certain=certain, **TIERS)
     factor = np.random.default_rng(0).uniform(1, 3, len(posterior.variables))
     space = posterior.space(factor=factor, reach=1.5)
     (pick,) = plan(posterior, space, budget=100, n=1).picks
     rows, levels, columns = np.indices((6, 3, 13)).reshape(3, -1)
-    gain = Problem(posterior, space, (), "graph", 0, "auto").gain
+    gain = LocalGain(posterior, read_question("graph", posterior.variables), 1, 0, "auto")
     dense = gain(rows, np.linspace(-1.5, 1.5, 13)[columns], levels) / space.cost[rows, levels]
     assert pick.information / pick.cost >= 0.95 * dense.max()
 
@@ -90,20 +91,20 @@ def test_a_greedy_batch_comes_close_to_the_best_of_all_batches(pairs):
     posterior = pairs([0.8, 0.4], costs=(1.0, 2.0), reading=(1.5, 0.0))
     space = posterior.space([0, 2], doses={0: np.array([2.0]), 2: np.array([3.0])})
     picks = plan(posterior, space, budget=5).picks
-    gain = Problem(posterior, space, (), "graph", 1, "auto").gain
+    gain = JointGain.of(posterior, "graph", 1, 1, "auto")  # not the estimate that chose them
 
     def joint(batch):
         gain.condition(batch)
         return gain.known
 
-    options = [Experiment(v, x, level) for v, x in [(0, 2.0), (2, 3.0)] for level in (0, 1)]
+    options = [Experiment((v,), (x,), level) for v, x in [(0, 2.0), (2, 3.0)] for level in (0, 1)]
     every = [
         joint(batch)
         for size in range(1, 6)
         for batch in itertools.combinations_with_replacement(options, size)
         if sum(1 + each.level for each in batch) <= 5
     ]
-    greedy = joint([Experiment(pick.variable, pick.value, pick.level) for pick in picks])
+    greedy = joint([Experiment(pick.variables, pick.values, pick.level) for pick in picks])
     assert np.median(every) < 0.8 * max(every) and greedy > 0.9 * max(every)
 
 
@@ -127,14 +128,14 @@ def test_only_runnable_experiments_are_suggested(pairs):
     posterior = pairs([0.9, 0.9])
     doses = {0: np.array([0.5, -2.0, 0.0]), 3: np.array([1.25])}
     result = plan(posterior, posterior.space(variables=[3, 0], doses=doses), budget=2)
-    assert {(pick.variable, pick.value) for pick in result.picks} == {(0, -2.0), (3, 1.25)}
+    assert {(pick.variables[0], pick.values[0]) for pick in result.picks} == {(0, -2.0), (3, 1.25)}
 
 
 def test_the_cheaper_end_of_an_edge_is_set(pairs):
     posterior = pairs([0.9])
     for factor in ([1.0, 3.0], [3.0, 1.0]):
         (pick,) = plan(posterior, posterior.space(factor=np.array(factor)), budget=9, n=1).picks
-        assert (pick.variable, pick.cost) == (np.argmin(factor), 1.0)
+        assert (pick.variables[0], pick.cost) == (np.argmin(factor), 1.0)
 
 
 def test_more_samples_per_experiment_tell_more(pairs):
@@ -154,8 +155,10 @@ def test_units_change_nothing_but_the_values(pairs):
     first, second = (plan(each, each.space(), budget=60).picks for each in (plain, converted))
     assert len(first) > 3
     for a, b in zip(first, second, strict=True):
-        assert (a.variable, a.level) == (b.variable, b.level)
-        assert b.value == pytest.approx(a.value * scale[a.variable] + center[a.variable])
+        assert (a.variables[0], a.level) == (b.variables[0], b.level)
+        assert b.values[0] == pytest.approx(
+            a.values[0] * scale[a.variables[0]] + center[a.variables[0]]
+        )
         assert b.information == pytest.approx(a.information, abs=1e-5)
 
 
@@ -163,10 +166,10 @@ def test_a_certain_posterior_gets_checks_and_says_so(pairs):
     posterior = pairs([], certain=2)
     result = plan(posterior, posterior.space(), budget=1000)
     assert result.exhausted and not result.saturated
-    assert [pick.variable for pick in result.picks] == [0, 2, 1, 3]  # causes first, each once
-    assert all(pick.information == 0 and not pick.settles for pick in result.picks)
+    assert sorted(pick.variables[0] for pick in result.picks) == [0, 1, 2, 3]
+    assert all(0 < pick.information < 0.01 and not pick.settles for pick in result.picks)
     longer = plan(posterior, posterior.space(), budget=1000, n=8)
-    assert len({(pick.variable, pick.value) for pick in longer.picks}) == 8
+    assert len({(pick.variables[0], pick.values[0]) for pick in longer.picks}) == 8
 
 
 def test_a_vast_budget_is_not_spent_on_an_answered_question(pairs):
@@ -183,15 +186,47 @@ def test_without_limits_a_batch_ends_when_gains_dwindle(pairs):
     assert sorted(pairs_of(result)) == [0, 1]
 
 
-def test_more_open_questions_than_particles_can_tell_apart(pairs):
-    posterior = pairs([0.95] * 10)  # 10 bits, and 64 particles hold 6
-    result = plan(posterior, posterior.space(), budget=10)
-    assert result.saturated and not result.checks
-    assert sorted(pairs_of(result)) == list(range(10))
+def test_information_does_not_run_out_with_the_particles(pairs):
+    """40 open pairs hold 40 bits, and the 128 particles could tell only 7 apart."""
+    correlations = np.linspace(0.7, 0.45, 40)
+    posterior = pairs(correlations)
+    result = plan(posterior, posterior.space(), budget=40)
+    assert not result.saturated and not result.checks
+    assert sorted(pairs_of(result)) == list(range(40))
+    exact = [direction_information(correlations[pair], 3) for pair in pairs_of(result)[::8]]
+    errors = np.array([pick.information for pick in result.picks[::8]]) / exact - 1
+    assert np.abs(errors).max() < 0.15  # the duels leave each a standard error of about 4%
+    assert np.corrcoef(pairs_of(result), range(40))[0, 1] > 0.9
 
 
-def test_when_every_experiment_saturates_doubt_about_edges_decides(distant):
-    result = plan(distant, distant.space(), budget=6)
-    assert result.saturated
-    assert [pick.variable for pick in result.picks[:2]] == [5, 2]
-    assert max(Counter((pick.variable, pick.value) for pick in result.picks).values()) == 1
+def test_one_experiment_can_orient_a_whole_chain(listed):
+    """A chain of five has one root. Setting its middle says most about where that is."""
+    models = [{(v + 1, v) if v < root else (v, v + 1): 0.9 for v in range(4)} for root in range(5)]
+    posterior = listed(5, *models)
+    assert plan(posterior, posterior.space(repeats=5), budget=1).picks[0].variables == (2,)
+
+
+def test_an_edge_that_few_graphs_have_is_looked_for(listed):
+    posterior = listed(4, *[{(0, 1): 0.8}] * 15, {(0, 1): 0.8, (3, 2): 0.5})
+    (pick,) = plan(posterior, posterior.space(repeats=20), budget=1).picks
+    assert pick.variables == (3,) and pick.settles == ((3, 2),)
+    assert pick.information == pytest.approx(entr([1 / 16, 15 / 16]).sum(), abs=0.02)
+
+
+def test_missed_edges_are_sought_where_the_data_are_thin(pairs):
+    posterior = pairs([], certain=2)
+    posterior.data.values[:, 1] = np.abs(posterior.data.values[:, 1])  # never seen below its centre
+    (pick,) = plan(posterior, posterior.space(), budget=1).picks
+    assert (pick.variables, pick.values) == ((1,), (-3,))
+
+
+def test_the_reference_backend_plans_alike(pairs):
+    posterior = pairs([0.9, 0.6], **TIERS)
+    native, reference = (
+        plan(posterior, posterior.space([0, 2]), budget=4, backend=backend).picks
+        for backend in ("cpu", "torch")
+    )
+    assert [pick.variables for pick in native] == [pick.variables for pick in reference]
+    assert [pick.information for pick in native] == pytest.approx(
+        [pick.information for pick in reference], abs=1e-4
+    )

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mfcd import Particles
-from mfcd.design.gain import Gain
 from mfcd.design.greedy import FIRST_ROUNDS, FIRST_WIDTH
+from mfcd.design.joint import JointGain
 from mfcd.design.search import maximise
 from mfcd.design.space import GRID_POINTS
 
@@ -35,7 +35,7 @@ def test_search_comes_within_5_percent_of_a_dense_grid(seed):
     layers = [near_one_model(*shape) for shape in [(d, d, width), (d, width), (d, width), (d,)]]
     particles = Particles.mlp(adjacency, *layers, np.ones((count, d)))
 
-    gain = Gain(particles, samples=32, seed=seed)
+    gain = JointGain(particles, samples=32, seed=seed)
 
     def information(arms, values):
         return gain(arms, values, np.zeros_like(arms)).clip(0)

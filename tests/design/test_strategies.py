@@ -23,8 +23,8 @@ def test_plans_keep_to_budget_count_and_space(pairs, strategy):
         cheapest = space.cost[:, -1].min() if strategy.endswith("real") else space.cost.min()
         assert bool(result.picks) == (strategy != "none" and cheapest <= budget)
         for pick in result.picks:
-            assert pick.cost == space.cost[space.variables.index(pick.variable), pick.level]
-            assert pick.value in (-1, 2) if pick.variable == 0 else abs(pick.value) <= 3
+            assert pick.cost == space.cost[space.variables.index(pick.variables[0]), pick.level]
+            assert pick.values[0] in (-1, 2) if pick.variables[0] == 0 else abs(pick.values[0]) <= 3
         again = plan(posterior, space, budget=budget, n=n, strategy=strategy, seed=1)
         assert repr(again) == repr(result)
 
@@ -41,8 +41,11 @@ def test_baselines_find_the_open_question_at_their_fidelities(pairs, family):
         plan(posterior, posterior.space(), budget=320, strategy=f"{family}-{kind}").picks
         for kind in ("real", "random")
     )
-    assert real[0].variable in (0, 1) and abs(real[0].value) > 2.5
-    assert (anywhere[0].variable, anywhere[0].value) == (real[0].variable, real[0].value)
+    assert real[0].variables[0] in (0, 1) and abs(real[0].values[0]) > 2.5
+    assert (anywhere[0].variables[0], anywhere[0].values[0]) == (
+        real[0].variables[0],
+        real[0].values[0],
+    )
     assert [pick.level for pick in real] == [2] * 10
     assert {pick.level for pick in anywhere} == {0, 1, 2}
 
@@ -50,7 +53,7 @@ def test_baselines_find_the_open_question_at_their_fidelities(pairs, family):
 def test_soft_batches_vary_and_favour_information(pairs):
     posterior = pairs([0.9], certain=2)
     batches = [
-        [pick.variable for pick in plan(posterior, posterior.space(), **options).picks]
+        [pick.variables[0] for pick in plan(posterior, posterior.space(), **options).picks]
         for options in ({"budget": 3, "strategy": "soft", "seed": seed} for seed in range(20))
     ]
     assert all(len(set(batch)) == 3 for batch in batches)
@@ -62,9 +65,9 @@ def test_random_plans_differ_from_round_to_round(pairs):
     posterior = pairs([0.9])
     first, second = (
         plan(posterior, posterior.space(), budget=1, strategy="random", pending=pending).picks[0]
-        for pending in ([], [Experiment(0, 1.0, 0)])
+        for pending in ([], [Experiment((0,), (1.0,), 0)])
     )
-    assert first.value != second.value
+    assert first.values[0] != second.values[0]
 
 
 class Fixed:
@@ -80,9 +83,9 @@ def test_a_users_strategy_is_followed_as_far_as_the_budget_goes(pairs):
     posterior = pairs([0.9, 0.9], **TIERS)
     strategy = Fixed(itertools.cycle([("B", 1.5, "f0"), ("A", 2, "f1")]))
     space = posterior.space([0, 1], doses={0: np.array([2.0])})
-    pending = [Experiment(0, 3.0, 2)]
+    pending = [Experiment((0,), (3.0,), 2)]
     result = plan(posterior, space, budget=19, strategy=strategy, pending=pending)
-    assert [(pick.variable, pick.value, pick.cost) for pick in result.picks] == [
+    assert [(pick.variables[0], pick.values[0], pick.cost) for pick in result.picks] == [
         (1, 1.5, 2),
         (0, 2, 8),
         (1, 1.5, 2),
@@ -112,6 +115,8 @@ def test_a_users_strategy_can_ask_for_information(pairs):
         (Fixed([("C", 0.0, "f0")]), "settable variable.*'C'"),
         (Fixed([("B", 0.0, "f9")]), "fidelity.*'f9'"),
         (Fixed([("B", math.nan, "f0")]), "'B' can be set from -3 to 3"),
+        (Fixed([(("A", "B"), (2.0, 0.0), "f0")]), "sets 2 variables, but max_targets is 1"),
+        (Fixed([(("B", "B"), (0.0, 1.0), "f0")]), "distinct variables, and a value for each"),
         (Fixed([("A", 1.0, "f0")]), "not one of the doses of 'A'"),
     ],
 )
