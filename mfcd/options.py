@@ -49,6 +49,15 @@ def _summable(amount: float) -> float:
     return amount
 
 
+def _as_json(about: object) -> object:
+    """Lists for tuples, and names as in tables. The laboratory checks it against the variables."""
+    if isinstance(about, Mapping):
+        return {str(key): _as_json(value) for key, value in about.items()}
+    if isinstance(about, Iterable) and not isinstance(about, str):
+        return list(map(_as_json, about))
+    return _as_in_tables(str(about))
+
+
 Name = Annotated[str, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 # Strict, so that `cost = true` and `cost = "1,5"` are errors.
 Number = Annotated[float, Field(strict=True), BeforeValidator(_plain)]
@@ -195,7 +204,9 @@ class StudyOptions(FitOptions):
     samples: Annotated[Whole, Field(ge=1, le=100_000)] = 1
     budget: Positive | None = None
     strategy: str = "information-per-cost"  # empty for the user's own object, which is not stored
-    about: Literal["graph", "model"] = "graph"
+    about: Annotated[Any, BeforeValidator(_as_json)] = "graph"
+    max_targets: Annotated[Whole, Field(ge=1, strict=True)] = 1
+    extra_target_cost: Annotated[Number, Field(ge=0, le=1000)] = 0.0
 
 
 def read_config(path: str | PathLike[str] | None) -> dict[str, Any]:

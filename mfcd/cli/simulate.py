@@ -36,13 +36,16 @@ def simulate(
         str,
         Option(
             metavar="NAME",
-            help="information-per-cost, soft, cbed-real, cbed-random, ait-real, ait-random, "
-            "random or none.",
+            help="information-per-cost, round-robin, most-doubted, soft, cbed-real, cbed-random, "
+            "ait-real, ait-random, random or none.",
         ),
     ] = "information-per-cost",
     about: Annotated[
         str, Option(metavar="NAME", help="Seek information about the graph, or the whole model.")
     ] = "graph",
+    max_targets: Annotated[
+        int, Option(metavar="N", help="The most variables that one experiment sets.")
+    ] = 1,
     seed: Seed = 0,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -72,6 +75,7 @@ def simulate(
             method_options=told,
             strategy=strategy,
             about=about,
+            max_targets=max_targets,
         ).metrics
     if as_json:  # JSON has no NaN, which is the AUPRC of a graph without edges
         print(json.dumps({key: x if math.isfinite(x) else None for key, x in metrics.items()}))

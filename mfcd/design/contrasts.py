@@ -7,6 +7,7 @@ alternative to the truth, such as one more parent, or a path of reversed edges.
 """
 
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -39,6 +40,36 @@ class Duels:
         """The duel, cause and effect of each edge that only one of the two graphs has."""
         duel, edge = (self.graphs[self.truth] != self.graphs[self.rival]).nonzero()
         return duel.astype(np.int64), *np.divmod(edge.astype(np.int64), self.d)
+
+    def only_turned(self) -> np.ndarray:
+        """(components,) bool: those that reverse edges, yet leave the two graphs Markov equivalent
+        on the pairs that both join.
+
+        Equivalent graphs tie under every score of the form Σ f(family) − f(parents), and others do
+        not if f is a hash.
+        """
+        d, (holder, edge) = self.d, self.graphs.nonzero()
+        reverse = csr_array(
+            (self.graphs.data, (holder, edge % d * d + edge // d)), self.graphs.shape
+        )
+        joined = self.graphs + reverse
+        code = np.random.default_rng(0).integers(2**63, size=d, dtype=np.uint64)
+        parents = np.zeros((2, len(self.component)), np.uint64)
+        for sums, (own, other) in zip(parents, permutations([self.truth, self.rival]), strict=True):
+            duel, edge = self.graphs[own].multiply(joined[other]).nonzero()
+            np.add.at(sums, duel * d + edge % d, code[edge // d])
+        sites = np.flatnonzero(parents[0] != parents[1])
+        scores = _hash(parents[:, sites] + code[sites % d]) - _hash(parents[:, sites])
+        gap = np.zeros(self.component.max() + 1, np.uint64)
+        np.add.at(gap, self.component[sites], scores[0] - scores[1])
+        return (gap == 0) & (np.bincount(self.component[sites], minlength=len(gap)) > 0)
+
+
+def _hash(words: np.ndarray) -> np.ndarray:
+    """The finaliser of SplitMix64."""
+    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(words ^ words >> np.uint64(31))
 
 
 def draw_duels(particles: Particles, random: np.random.Generator) -> Duels:

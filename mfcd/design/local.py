@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import block_diag, csr_array, diags, hstack
 
-from mfcd.design.contrasts import draw_duels, tests_of
+from mfcd.design.contrasts import draw_duels
+from mfcd.design.distances import Distances
 from mfcd.design.edges import most_tested
 from mfcd.design.features import features_of
 from mfcd.design.gain import designs_of, padded
@@ -18,7 +19,6 @@ from mfcd.design.missed import MissedEdges
 from mfcd.design.question import Question
 from mfcd.design.space import Edges, Experiment
 from mfcd.kernels import Designs
-from mfcd.kernels.residuals import ResidualTests
 from mfcd.posterior.base import Posterior
 from mfcd.profiling import stage
 
@@ -49,21 +49,20 @@ class LocalGain:
         self, posterior: Posterior, question: Question, repeats: int, seed: int, backend: str
     ) -> None:
         particles = posterior.planning_particles(PARTICLES, question.about, seed, all_levels=True)
-        self._particles, self._repeats = particles, repeats
+        self._particles = particles
         self.curved = bool(particles._layout.families["unit_count"].any())
         with stage("sample"):
             duels = draw_duels(particles, np.random.default_rng(seed))
             features = features_of(question, particles, duels)
-            tests, self._members, contrast = tests_of(
-                particles, duels, features.differing, features.component
-            )
-        self._tests = ResidualTests(particles._layout, tests, duels.probability, seed, backend)
+            self._sampled = Distances(particles, duels, features, repeats, seed, backend)
         self._missed = MissedEdges(posterior, question, particles._layout.reading_std, repeats)
         self._probability, self._pair = duels.probability, features.pair
 
         # A missed edge is a feature twice: where the truth lacks it, and where it has it.
-        shape = self._members.shape[1], len(features.weight)
-        sampled = csr_array((features.odds, (contrast, features.feature)), shape=shape)
+        shape = self._sampled.count, len(features.weight)
+        sampled = csr_array(
+            (features.odds, (self._sampled.contrast, features.feature)), shape=shape
+        )
         chance = self._missed.chance
         missed = hstack([diags(chance / (1 - chance)), diags((1 - chance) / chance)])
         self._odds = csr_array(block_diag([sampled, missed]))  # (contrasts, features)
@@ -118,8 +117,8 @@ class LocalGain:
 
     def _distances(self, designs: Designs, shared: int) -> csr_array:
         """(C, contrasts) what the targets after the first `shared` add."""
-        sampled = self._tests.distances(designs, self._repeats, shared) @ self._members
-        return hstack([sampled, self._missed.distances(designs, shared)], format="csr")
+        parts = [self._sampled(designs, shared), self._missed.distances(designs, shared)]
+        return hstack(parts, format="csr")
 
     def _gains(self, state: _State, designs: Designs, shared: int) -> np.ndarray:
         """(C,) the fall of Σ weight · log(total) from `state`."""

@@ -12,6 +12,8 @@ import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.fidelity import Fidelity
+from mfcd.design import SettledError
+from mfcd.journal import journal_of
 from mfcd.simulate.checks import not_negative, positive, whole
 from mfcd.simulate.oracles import Oracle, ask_oracle, paper_fidelities
 from mfcd.simulate.scoring import score_graph, score_predictions
@@ -50,6 +52,7 @@ def run(
     A round is one experiment or, with `batch_budget`, one of `budget / batch_budget` batches.
     `fidelities` are the paper's unless given. `on_round` gets each row of the history as it is
     made, and the other `options` go to `Study`. Errors are scored if the oracle has an `adjacency`.
+    A study that is aimed at a question ends once that is settled.
     """
     started = time.perf_counter()
     if isinstance(oracle, type) or not callable(getattr(oracle, "sample", None)):
@@ -80,15 +83,12 @@ def run(
         if on_round:
             on_round(history[-1])
         left = max(budget - study.spent, 0)
-        # Whether the next experiment is worth its cost is no question here: the budget is given.
-        with warnings.catch_warnings(action="ignore", category=MfcdWarning):
-            if batch_budget is None:
-                plan = study.ask(budget=left, n=1)
-            else:
-                plan = study.ask(min(left, batch_budget) if len(history) <= batches else 0)
+        if batch_budget is not None:
+            left = min(left, batch_budget) if len(history) <= batches else 0
+        plan = _ask(study, left, 1 if batch_budget is None else None)
         if plan.empty:
             break
-        study.tell(_answer(oracle, plan, fidelities, samples, seed, experiments))
+        study.tell(_answer(oracle, study, plan, fidelities, samples, seed, experiments))
         experiments += plan["id"].nunique()
 
     metrics = {"spent": float(study.spent), "experiments": experiments}
@@ -97,6 +97,15 @@ def run(
         metrics = {"edges": int(truth.to_numpy().sum())} | metrics | scores | predictions
     metrics["seconds"] = time.perf_counter() - started
     return Result(study, metrics, pd.DataFrame(history))
+
+
+def _ask(study: Study, budget: float, n: int | None) -> pd.DataFrame:
+    """Whether the next experiment is worth its cost is no question here: the budget is given."""
+    with warnings.catch_warnings(action="ignore", category=MfcdWarning):
+        try:
+            return study.ask(budget, n)
+        except SettledError:
+            return pd.DataFrame()
 
 
 def _truth(oracle: Oracle, names: pd.Index) -> pd.DataFrame | None:
@@ -121,6 +130,7 @@ def _reach(table: pd.DataFrame) -> dict[str, tuple[float, float]]:
 
 def _answer(
     oracle: Oracle,
+    study: Study,
     plan: pd.DataFrame,
     fidelities: Sequence[Fidelity],
     samples: int,
@@ -130,10 +140,14 @@ def _answer(
     """The plan's results, labelled as a laboratory would label them."""
     by_name = {each.name: each for each in fidelities}
     is_soft = getattr(oracle, "is_soft", lambda variable, value: False)
-    answers = []
+    journal, answers = journal_of(study), []
+    ledger, layout = journal.sync(), journal.terms.layout
     for number, (_, asked) in enumerate(plan.drop_duplicates("id").iterrows(), done):
-        name, value, fidelity = asked["intervention"], asked["value"], by_name[asked["fidelity"]]
-        rows = ask_oracle(oracle, samples, {name: value}, fidelity, seed, EXPERIMENTS, number)
-        label = f"{name} (soft)" if is_soft(name, value) else name
+        request, fidelity = ledger.entries[asked["id"]].request, by_name[asked["fidelity"]]
+        assert request
+        targets = zip(request.variables, request.values, strict=True)
+        settings = {layout.variables[at]: layout.shown(at, value) for at, value in targets}
+        rows = ask_oracle(oracle, samples, settings, fidelity, seed, EXPERIMENTS, number)
+        label = ";".join(f"{v} (soft)" if is_soft(v, x) else v for v, x in settings.items())
         answers.append(rows.assign(id=asked["id"], intervention=label, fidelity=fidelity.name))
     return pd.concat(answers, ignore_index=True)

@@ -106,7 +106,7 @@ class System(ABC):
 
 
 def ask_oracle(
-    oracle: Oracle, n: int, intervention: dict[str, float], fidelity: Fidelity, *stream: int
+    oracle: Oracle, n: int, intervention: Mapping[str, Any], fidelity: Fidelity, *stream: int
 ) -> pd.DataFrame:
     """The oracle's checked answer. Each `stream` of whole numbers has noise of its own."""
     seed = int(np.random.SeedSequence(stream).generate_state(1)[0])

@@ -7,7 +7,8 @@ import numpy as np
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, position
 from mfcd.core.kinds import MOST_LEVELS, Domain, infer_domain
-from mfcd.design import Space
+from mfcd.design import Space, check_targets, read_question
+from mfcd.design.space import joint_cost
 from mfcd.journal.results import some
 from mfcd.options import StudyOptions
 from mfcd.tables import Layout, Samples
@@ -22,7 +23,7 @@ class Laboratory:
     def __init__(self, layout: Layout, options: StudyOptions, first: Samples) -> None:
         self._layout = layout
         self._repeats = options.samples
-        self._prices = self._price_list(options)
+        self._prices, self._extra = self._price_list(options), options.extra_target_cost
         self._bounds = {
             self._at("bounds", name): ends for name, ends in (options.bounds or {}).items()
         }
@@ -41,6 +42,8 @@ class Laboratory:
         self._settable = sorted(allowed - fixed)
         if not self._settable:
             raise InputError("`bounds` and `fixed` leave no variable that can be set")
+        check_targets(options.max_targets, len(self._settable))
+        read_question(options.about, layout.variables)
 
     def space(self, observed: Samples, data: Dataset) -> Space:
         """The experiments on offer: the values that each variable's kind in `data` allows.
@@ -86,6 +89,7 @@ class Laboratory:
             self._repeats,
             frozenset(counts),
             frozenset(inferred),
+            self._extra,
         )
 
     def remarks(self, data: Dataset) -> Iterator[str]:
@@ -112,13 +116,15 @@ class Laboratory:
     def price(self, samples: Samples) -> float:
         """What these rows cost: one experiment per distinct set of targets and fidelity.
 
-        An experiment on several variables costs what the dearest of them does.
+        An experiment on several variables costs what the dearest of them does, plus the share
+        `extra_target_cost` of what the others do.
         """
         runs = np.unique(np.column_stack([samples.hard | samples.soft, samples.level]), axis=0)
         targets, levels = runs[:, :-1].astype(bool), runs[:, -1]
-        dearest = np.where(targets, self._prices[:, levels].T, 0).max(axis=1)
+        own = np.where(targets, self._prices[:, levels].T, 0)
+        joint = joint_cost(own.max(axis=1), own.sum(axis=1), self._extra)
         plain = np.array([each.cost for each in self._layout.fidelities])[levels]
-        return float(np.where(targets.any(axis=1), dearest, plain).sum())
+        return float(np.where(targets.any(axis=1), joint, plain).sum())
 
     def _price_list(self, options: StudyOptions) -> np.ndarray:
         """(d, M): the cost of an experiment on each variable at each fidelity."""

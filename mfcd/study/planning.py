@@ -38,6 +38,7 @@ def plan(
         n=n,
         pending=_still_possible(ledger.pending, posterior.data),
         strategy=strategy,
+        max_targets=options.max_targets,
         about=options.about,
         seed=int(seed.generate_state(1)[0] >> 1),
         backend=backend,
@@ -47,16 +48,18 @@ def plan(
 
 def _request(id: int, pick: design.Pick) -> Request:
     notes = {"information": pick.information, "settles": pick.settles}
-    return Request(id, [pick.variable], [pick.value], pick.level, pick.cost, notes)
+    return Request(id, [*pick.variables], [*pick.values], pick.level, pick.cost, notes)
 
 
 def _still_possible(pending: Sequence[Request], data: Dataset) -> list[design.Experiment]:
     """A correction or an amendment can take away a value, and the model then knows it no more."""
     return [
-        design.Experiment(at, value, each.level)
+        design.Experiment(tuple(each.variables), tuple(each.values), each.level)
         for each in pending
-        for at, value in zip(each.variables, each.values, strict=True)
-        if data.domains[at].allows(value) and (value > 0 or not data.log[at])
+        if all(
+            data.domains[at].allows(value) and (value > 0 or not data.log[at])
+            for at, value in zip(each.variables, each.values, strict=True)
+        )
     ]
 
 
@@ -82,6 +85,6 @@ def remarks(plan: design.Plan, posterior: Posterior, terms: StudyTerms) -> Itera
         yield f"the last {last} not worth the cost, except to check the model"
     if plan.saturated:
         yield (
-            "the estimate of information is saturated: one experiment can tell all the sampled "
+            "the estimate of information is saturated: the batch can tell all the sampled "
             "models apart, so the figures are lower bounds and their ranking is rough"
         )

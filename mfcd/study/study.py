@@ -44,7 +44,10 @@ class Study(Client[StudyTerms]):
         samples: how many samples one experiment yields.
         budget: the most that the whole study may spend.
         strategy: how to choose experiments: a name, or an object with a method `choose`.
-        about: seek information about the "graph", or the "model" (graph and mechanisms).
+        max_targets: the most variables that one experiment may set.
+        extra_target_cost: the share of its own cost that each target but the dearest adds.
+        about: seek information about the "graph", the "model" (graph and mechanisms), or one of
+            {"causes_of": V}, {"effects_of": V}, {"edges": [(A, B), ...]} and {"effect": (A, B)}.
     """
 
     def __init__(

@@ -7,8 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import mfcd
 from mfcd import InputError
-from mfcd.design import STRATEGIES, Experiment, plan
+from mfcd.design import STRATEGIES, Experiment, plan, read_question
+from mfcd.design.gain import padded
+from mfcd.design.local import LocalGain
+from mfcd.simulate import ordinary_system
 
 
 def test_one_experiment_settles_several_pairs_and_sets_no_pair_twice(pairs):
@@ -84,3 +88,17 @@ def test_more_targets_than_can_be_set_are_refused(pairs):
     posterior = pairs([0.9, 0.9])
     with pytest.raises(InputError, match=r"^max_targets is 3, but only 2 variables can be set$"):
         plan(posterior, posterior.space([0, 2]), budget=1, max_targets=3)
+
+
+def test_the_gain_of_a_set_that_was_built_up_is_that_of_the_whole():
+    """On a curved posterior, where shapes alone would tell equivalent graphs apart."""
+    system = ordinary_system("saturating", 6, seed=3)
+    posterior = mfcd.fit(
+        system.sample(80), method_options={"mechanism": "nonlinear", "effort": 0.2}
+    )
+    gain = LocalGain(posterior, read_question("graph", posterior.variables), 5, 0, "auto")
+    base, others = Experiment((0, 1), (2.0, -2.0), 0), np.arange(2, 6)
+    whole = gain(*padded([Experiment((0, 1, v), (2.0, -2.0, 1.5), 0) for v in others]))
+    added = gain.extending(base, others, np.full(4, 1.5))
+    assert np.abs(added).max() > 0.1
+    assert gain(*padded([base])) + added == pytest.approx(whole, abs=1e-3)
