@@ -1,4 +1,4 @@
-"""Do planned experiments beat random ones, and is a bad simulator dropped?
+"""Do planned experiments beat rules in the paper's settings, and is a bad simulator dropped?
 
 python bench/closed_loop.py linear|nonlinear|simulator [--seeds 10] [--first-seed 0]
 """
@@ -14,33 +14,30 @@ import pandas as pd
 import mfcd
 from mfcd.simulate import random_model, run
 
-STRATEGIES = {"planned": "information-per-cost", "random": "random"}
+STRATEGIES = {"planned": "information-per-cost"} | {
+    name: name for name in ("most-doubted", "round-robin", "random")
+}
 
 
 def linear(seed):
-    """Expected SHD with 10 variables, 1,000 rows, the paper's fidelities and a budget of 40."""
+    """Expected SHD with 10 variables, 1,000 rows, the paper's fidelities and a budget of 40, with a
+    fit after every experiment."""
     model = random_model(10, seed=seed)
     row = {}
     for name, strategy in STRATEGIES.items():
         errors = run(model, budget=40, strategy=strategy, seed=seed).history["expected_shd"]
         row |= {"none": errors.iloc[0], name: errors.iloc[-1]}
-    batch = run(model, budget=40, batch_budget=40, seed=seed)
-    return row | {"planned, one batch": batch.metrics["expected_shd"]}
+    return row
 
 
-def nonlinear(seed, budget=50, batch=10):
-    """Expected SHD by cost, for MLPs of 20 variables, from 100 rows, at one fidelity of cost 1."""
+def nonlinear(seed, budget=20, batch=10):
+    """Expected SHD for MLPs of 20 variables, from 100 rows, after two batches of 10 experiments."""
     model = random_model(20, mechanism="mlp", noise_std=0.3, seed=seed)
     loop = partial(run, model, fidelities=[mfcd.Fidelity("real")], observations=100, seed=seed)
-    history = loop(budget=budget, batch_budget=batch).history
-    row = {
-        f"planned at {cost}": history["expected_shd"][history["cost"] <= cost].iloc[-1]
-        for cost in range(0, budget + 1, batch)
-    }
-    # Random choices ignore the results, so one batch is as good as many.
-    for cost in (2 * batch, 4 * batch, 2 * budget):
-        random = loop(budget=cost, batch_budget=cost, strategy="random")
-        row[f"random at {cost}"] = random.metrics["expected_shd"]
+    row = {}
+    for name, strategy in STRATEGIES.items():
+        errors = loop(budget=budget, batch_budget=batch, strategy=strategy).history["expected_shd"]
+        row |= {"none": errors.iloc[0], name: errors.iloc[-1]}
     return row
 
 
@@ -104,9 +101,6 @@ def main():
     table = pd.DataFrame(rows).astype(float)
     print(cases[args.case].__doc__)
     print(table.agg(["mean", "sem", "max"]).T.round(2).to_string())
-    if args.case == "linear":
-        for other in ("none", "random"):
-            print(f"planned / {other}: {table['planned'].mean() / table[other].mean():.2f}")
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 python bench/greedy_optimum.py [--seeds 10]
 
-Four variables, 30 rows, one dose each, costs 1 and 2, and a budget of 4. Both plans are scored on
-the planner's particles, with fresh outcomes.
+Four variables, 30 rows, one dose each, costs 1 and 2, and a budget of 4. All batches are scored by
+their joint information about the whole graph, which is not the estimate that the planner uses.
 """
 
 import argparse
@@ -15,7 +15,8 @@ import pandas as pd
 
 import mfcd
 from mfcd.design import Experiment, Space, plan
-from mfcd.design.gain import Gain
+from mfcd.design.gain import padded
+from mfcd.design.joint import JointGain
 from mfcd.simulate import random_model
 
 NODES, BUDGET, OUTCOMES = 4, 4, 256
@@ -28,9 +29,9 @@ def cost(batch):
 
 def joint(particles, given, candidates, seed):
     """The information of `given` together with each candidate."""
-    gain = Gain(particles, samples=OUTCOMES, seed=seed)
+    gain = JointGain(particles, samples=OUTCOMES, seed=seed)
     gain.given = list(given)
-    return gain(*map(np.array, zip(*candidates, strict=True)))
+    return gain(*padded(candidates))
 
 
 def every_batch(particles, options, seed, batch=()):
@@ -67,10 +68,10 @@ def compare(method, seed):
     space = Space(tuple(range(NODES)), doses, doses, tuple(doses[:, None]), costs)
     picks = plan(posterior, space, budget=BUDGET, seed=seed).picks
 
-    particles = Gain.of(posterior, "graph", 1, seed, "auto")._particles
-    options = [Experiment(j, doses[j], level) for j in range(NODES) for level in (0, 1)]
+    particles = JointGain.of(posterior, "graph", 1, seed, "auto")._particles
+    options = [Experiment((j,), (doses[j],), level) for j in range(NODES) for level in (0, 1)]
     batches = dict(every_batch(particles, options, seed + 1))
-    greedy = batches[tuple(sorted((each.variable, each.value, each.level) for each in picks))]
+    greedy = batches[tuple(sorted((each.variables, each.values, each.level) for each in picks))]
     best = max(batches.values())
     eps, ratio, n = epsilon(particles, options, seed + 1), costs.max() / costs.min(), len(picks)
     slack = eps / ratio * sum((1 - 1 / (ratio * n)) ** i for i in range(n))  # their theorem 4

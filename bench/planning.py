@@ -148,7 +148,7 @@ def complete(name, seed, path):
 
 
 def summary(name, seeds, path):
-    """Means with standard errors. That of a ratio of means is by the delta method, from the pairs."""
+    """Means with standard errors. That of a ratio is by the delta method, from the pairs."""
     case, runs = CASES[name], pd.DataFrame(read(path))
     runs = runs[(runs["case"] == name) & runs["seed"].isin(seeds)]
     errors = runs.pivot(index="seed", columns="contender", values=case.error).dropna()
@@ -166,7 +166,7 @@ def summary(name, seeds, path):
 
 
 def speed(variables, seed):
-    """Processor seconds of a plan, summed over its threads, on a posterior that is already fitted."""
+    """Processor seconds of a plan, summed over its threads, once the posterior is fitted."""
     trial = Trial(Case("linear", variables, 2 * variables), seed)
     posterior, space = trial.first, trial.space
     for n, max_targets in [(1, 1), (1, 5), (96, 1), (96, 5)]:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 import mfcd
-from mfcd.design import Space, plan
-from mfcd.design.gain import Gain
+from mfcd.design import Space, plan, read_question
+from mfcd.design.local import LocalGain
 from mfcd.simulate import paper_fidelities, random_model
 
 NODES, ROWS, VALUES = 8, 150, 101
@@ -31,13 +31,13 @@ def compare(mechanism, seed):
     values = np.linspace(low, high, VALUES)[columns, rows]
     for about in ("graph", "model"):
         result = plan(posterior, space, budget=costs.max(), n=1, about=about, seed=seed)
-        dense = Gain.of(posterior, about, 1, seed, "auto")(rows, values, levels)
+        question = read_question(about, posterior.variables)
+        dense = LocalGain(posterior, question, 1, seed, "auto")(rows, values, levels)
         (pick,) = result.picks
         yield {
             "mechanism": mechanism,
             "about": about,
             "share": pick.information / pick.cost / (dense / costs[rows, levels]).max(),
-            "saturated": float(result.saturated),
         }
 
 
@@ -48,7 +48,7 @@ def main():
     warnings.simplefilter("ignore", mfcd.MfcdWarning)
     rows = [row for kind in NOISE_STD for seed in range(args.seeds) for row in compare(kind, seed)]
     summary = pd.DataFrame(rows).groupby(["mechanism", "about"])
-    print(summary.agg({"share": ["mean", "min"], "saturated": "sum"}).round(3).to_string())
+    print(summary.agg({"share": ["mean", "min"]}).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -81,8 +81,12 @@ def recording() -> bool:
 
 
 @contextmanager
-def stage(name: str, operations: float = 0) -> Iterator[None]:
-    """Count the enclosed work under `name`, and show it as a range in torch.profiler and Nsight."""
+def stage(name: str, operations: float = 0) -> Iterator[Stage]:
+    """Count the enclosed work under `name`, and show it as a range in torch.profiler and Nsight.
+
+    Work that knows its `operations` only afterwards sets them on what this yields.
+    """
+    work = Stage(operations=operations)
     with ExitStack() as ranges:
         # Nsight attaches through this variable. Importing torch takes seconds, so only then do it.
         under_nsight = "NVTX_INJECTION64_PATH" in os.environ
@@ -95,7 +99,7 @@ def stage(name: str, operations: float = 0) -> Iterator[None]:
                 ranges.enter_context(torch.cuda.nvtx.range(f"mfcd.{name}"))
         start, staged_before = perf_counter(), _clock.staged
         try:
-            yield
+            yield work
         finally:
             own = perf_counter() - start - (_clock.staged - staged_before)
             _clock.staged += own
@@ -103,4 +107,4 @@ def stage(name: str, operations: float = 0) -> Iterator[None]:
                 totals = record.stages.setdefault(name, Stage())
                 totals.calls += 1
                 totals.seconds += own
-                totals.operations += operations
+                totals.operations += work.operations

@@ -91,7 +91,8 @@ void bind_residual_tests(py::module_ module) {
                              field<int32_t>(designs, "targets"), field<float>(designs, "values"),
                              field<int32_t>(designs, "level")};
         const Distances found = tests.distances(arrays, shared, repeats, threads);
-        return py::make_tuple(copy_of(found.distance), copy_of(found.test), copy_of(found.first));
+        return py::make_tuple(copy_of(found.distance), copy_of(found.test), copy_of(found.first),
+                              found.multiply_adds);
       });
 }
 

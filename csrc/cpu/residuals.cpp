@@ -46,6 +46,8 @@ class Evaluator {
   Evaluator(const Layout& layout, const std::vector<Samples>& outcomes)
       : layout_(layout), x_(outcomes) {}
 
+  int64_t multiply_adds = 0;
+
   const int32_t* parents(const Family& family) const { return layout_.parents + family.parents; }
 
   // The mechanism's mean. `mean_variance` and `slopes` then describe this evaluation.
@@ -53,6 +55,7 @@ class Evaluator {
     const int k = family.parent_count;
     const float* coefficients = layout_.numbers + family.coefficients;
     family_ = &family;
+    multiply_adds += kProbes * (k + family.unit_count * (k + 1));
     features_.resize(1 + k + family.unit_count);
     inputs_.resize(family.unit_count);
     features_[0] = 1;
@@ -247,6 +250,8 @@ class ResidualTests::Trial {
     saved_.clear();
   }
 
+  int64_t multiply_adds() const { return evaluator_.multiply_adds; }
+
   void undo() {
     for (const Saved& each : saved_) x_[each.variable] = each.x, nodes_[each.variable] = each.node;
     saved_.clear();
@@ -346,9 +351,11 @@ Distances ResidualTests::distances(const Designs& designs, int32_t shared, int32
       trial.undo();
       out.first.push_back(out.test.size());
     }
+    out.multiply_adds = trial.multiply_adds();
   });
 
   Distances all;
+  for (const Distances& part : parts) all.multiply_adds += part.multiply_adds;
   for (const auto& [run, place] : places) {
     for (int truth = 0; truth < truths; ++truth) {
       const Distances& part = parts[run * truths + truth];

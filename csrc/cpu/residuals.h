@@ -31,6 +31,7 @@ struct Distances {
   std::vector<int64_t> first{0};
   std::vector<int32_t> test;
   std::vector<float> distance;
+  int64_t multiply_adds = 0;  // in the mechanisms that had to be evaluated
 };
 
 // The arrays of the layout and the list must outlive it.

@@ -11,6 +11,7 @@ from mfcd.cli.progress import spending
 from mfcd.cli.simulate import Budget, Nodes, Seed
 
 BATCH_BUDGET = 10
+RULES = ("round-robin", "most-doubted")
 
 
 def demo(
@@ -36,18 +37,21 @@ def demo(
         "and 32.\n"
     )
     study = partial(run, system, budget=budget, batch_budget=BATCH_BUDGET, seed=seed)
-    with spending("Planned experiments", budget) as on_round:
+    with spending(f"{'Planned':<12}", budget) as on_round:
         planned = study(on_round=on_round)
-    with spending("Random experiments ", budget) as on_round:
-        random = study(on_round=on_round, strategy="random")
-    write_figure(picture(system, planned, random), output / "demo.png")
+    by_rule = {}
+    for rule in RULES:
+        with spending(f"{rule.capitalize():<12}", budget) as on_round:
+            by_rule[rule] = study(on_round=on_round, strategy=rule)
+    better = min(RULES, key=lambda rule: by_rule[rule].metrics["expected_shd"])
+    write_figure(picture(system, planned, by_rule[better], better), output / "demo.png")
     write_report(
         planned.study, output / "report.html", errors=planned.history, truth=system.adjacency
     )
 
     out.print("\nExpected number of wrong edges (SHD)", style="bold")
     out.print(f"{planned.history['expected_shd'][0]:7.1f}  from the observations alone")
-    for kind, result in {"random": random, "planned": planned}.items():
+    for kind, result in (by_rule | {"planned": planned}).items():
         shd, made, spent = (result.metrics[key] for key in ("expected_shd", "experiments", "spent"))
         out.print(f"{shd:7.1f}  after {count(int(made), f'{kind} experiment')}, at cost {spent:g}")
     out.print(f"\nPicture: {output / 'demo.png'}\nReport:  {output / 'report.html'}")

@@ -8,7 +8,6 @@ from mfcd.design.joint import JointGain
 from mfcd.design.problem import Problem
 from mfcd.design.search import maximise
 from mfcd.design.space import Basket, single
-from mfcd.posterior.base import About
 
 SOFT_TEMPERATURE = 0.2  # as a share of the best score, so that the currency does not matter
 AIT_PARTICLES, AIT_OUTCOMES = 32, 8
@@ -22,9 +21,12 @@ def cbed(problem: Problem, basket: Basket, *, real: bool) -> None:
     system's and ignores costs."""
     if not _offered(basket, real).any():
         return
-    about: About = "graph" if problem.question.about == "graph" else "model"
     gain = JointGain.of(
-        problem.posterior, about, problem.space.repeats, problem.seed, problem.backend
+        problem.posterior,
+        problem.question.about,
+        problem.space.repeats,
+        problem.seed,
+        problem.backend,
     )
     worth = _as_real(_offered(basket, real))
     greedy = JointGreedy(gain, problem.arms, worth, longest=LONGEST_CONDITION)

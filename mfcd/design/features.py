@@ -114,7 +114,7 @@ def _effect(
 
 
 def _effects(question: Question, particles: Particles, index: np.ndarray) -> np.ndarray:
-    """(comparisons, n) the effect on the model's scale, in the models whose families are `index`."""
+    """(comparisons, n) the effect on the model's scale, in the models with these families."""
     arrays, scaling = particles._layout, particles._scaling
     models = Particles(
         layout.assemble(arrays.families, arrays.parents, arrays.numbers, index[None]), scaling

@@ -1,7 +1,7 @@
 """Information as a sum over local features, which no number of experiments saturates.
 
-It is the pairwise-distance estimate of a mixture's entropy (Kolchinsky and Tracey, 2017), applied
-to each feature with only the contrasts that dispute it. docs/planning.md has the formulas.
+A mixture's entropy is estimated from the distances between its components, here for each feature
+with only the contrasts that dispute it. docs/planning.md has the formulas.
 """
 
 from collections.abc import Sequence
@@ -44,6 +44,8 @@ class _State(NamedTuple):
 
 class LocalGain:
     """Distances add up over a batch, so one number for each contrast says what it has tested."""
+
+    _extended: tuple[Experiment, _State] | None  # the last base of `extending`, and what it leaves
 
     def __init__(
         self, posterior: Posterior, question: Question, repeats: int, seed: int, backend: str
@@ -91,7 +93,7 @@ class LocalGain:
 
     def condition(self, experiments: Sequence[Experiment]) -> None:
         self._state = self._after(self._state_at(np.zeros(self._odds.shape[0])), experiments)
-        self._extended: tuple[Experiment, _State] | None = None
+        self._extended = None
 
     def add(self, experiment: Experiment, gain: float) -> None:
         self._before, self._state = self._state, self._after(self._state, [experiment])

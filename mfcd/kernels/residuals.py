@@ -53,13 +53,14 @@ class ResidualTests:
         other targets change in the distances of those. Far fewer tests have to be run for that.
         """
         layout, designs = self._layout, checked_designs(designs, self._layout)
-        with stage("kernel"):
+        with stage("kernel") as work:
             if not self._native:
                 return csr_array(
                     residual_reference.distances(layout, self._list, designs, shared, repeats)
                 )
-            arrays = self._native.distances(designs, shared, repeats, thread_count())
-        return csr_array(arrays, shape=(len(designs), len(self._list.variable)))
+            threads = thread_count()
+            *arrays, work.operations = self._native.distances(designs, shared, repeats, threads)
+        return csr_array(tuple(arrays), shape=(len(designs), len(self._list.variable)))
 
 
 def _balanced_noise(count: int, d: int, seed: int) -> np.ndarray:

@@ -116,8 +116,11 @@ class Study(Client[StudyTerms]):
         return self._plan_table(requests, plan)
 
     def preview(self, budget: float | None = None, n: int | None = None) -> pd.DataFrame:
-        """What `ask` would plan, without reserving it."""
-        return self._plan_table(*self._plan(*plan_limits(budget, n), "auto"))
+        """What `ask` would plan, without reserving it. Nothing, if the question is settled."""
+        try:
+            return self._plan_table(*self._plan(*plan_limits(budget, n), "auto"))
+        except design.SettledError:
+            return self._plan_table([], design.Plan((), exhausted=True))
 
     def amend(self, **options: Any) -> pd.DataFrame:
         """Change options, and keep the data, the spending and the pending experiments.

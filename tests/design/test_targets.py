@@ -24,7 +24,7 @@ def test_one_experiment_settles_several_pairs_and_sets_no_pair_twice(pairs):
 
 
 def test_values_are_chosen_so_that_effects_do_not_cancel(listed):
-    """C has both parents or neither. Their weights have opposite signs, so their values must too."""
+    """C has both parents or neither. Their weights differ in sign, so their values must too."""
     posterior = listed(3, {(0, 2): 0.3, (1, 2): -0.3}, {})
     (pick,) = plan(posterior, posterior.space([0, 1]), budget=1, max_targets=2).picks
     assert sorted(pick.values) == [-3, 3]
