@@ -103,15 +103,11 @@ def plan(
 
 
 def _plan_by_label(labels: ByLabel, problem: Problem, limits: Basket, strategy: str) -> Plan:
-    space, pending = labels.space(problem.space), list(map(labels.experiment, problem.pending))
-    question = labels.question(problem.question)
-    trials, first = Basket(space, limits.budget, limits.n, limits.max_targets), []
+    problem = labels.problem(problem)
+    trials, first = Basket(problem.space, limits.budget, limits.n, limits.max_targets), []
     if strategy == "information-per-cost":
-        first = first_trials(labels.posterior, trials, pending, question)
-    pending += trials.experiments
-    problem = replace(
-        problem, posterior=labels.posterior, space=space, pending=tuple(pending), question=question
-    )
+        first = first_trials(labels.posterior, trials, problem.pending, problem.question)
+    problem = replace(problem, pending=(*problem.pending, *trials.experiments))
     rest = _plan(problem, trials.remainder(), strategy)
     picks = tuple(map(labels.pick, [*first, *rest.picks]))
     return replace(rest, picks=picks, exhausted=rest.exhausted and not first)

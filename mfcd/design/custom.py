@@ -1,6 +1,7 @@
 """A user's own strategy: any object with a method `choose(request)`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from numbers import Real
 from typing import Protocol, runtime_checkable
 
@@ -9,8 +10,11 @@ import pandas as pd
 
 from mfcd.core.errors import InputError, position
 from mfcd.design.gain import padded
+from mfcd.design.local import LocalGain
 from mfcd.design.problem import Problem
 from mfcd.design.space import Basket, Choice, Experiment
+from mfcd.design.treatments import ByLabel
+from mfcd.posterior.treated import LabelledPosterior
 
 Value = float | str  # a number or a label
 # (variable, value, fidelity), or with a tuple of variables and one of their values
@@ -50,9 +54,18 @@ class Request:
         candidates = [self._experiment(each) for each in experiments]
         if not candidates:
             return np.zeros(0)
-        gain = self._problem.gain
-        gain.condition([*self._problem.pending, *map(self._experiment, given)])
-        return gain(*padded(candidates))
+        earlier = [*self._problem.pending, *map(self._experiment, given)]
+        gain, translate = self._gain
+        gain.condition(list(map(translate, earlier)))
+        return gain(*padded(list(map(translate, candidates))))
+
+    @cached_property
+    def _gain(self) -> tuple[LocalGain, Callable[[Experiment], Experiment]]:
+        """The default strategy's estimate, and an experiment as that takes it."""
+        if not isinstance(self.posterior, LabelledPosterior):
+            return self._problem.gain, lambda experiment: experiment
+        labels = ByLabel(self.posterior)
+        return labels.problem(self._problem).gain, labels.experiment
 
     def _named(self, experiment: Experiment) -> Named:
         data, fidelity = self.posterior.data, self._fidelities[experiment.level]

@@ -10,6 +10,7 @@ from scipy.special import entr
 from mfcd.core.errors import InputError, position
 from mfcd.design.space import Experiment
 from mfcd.posterior.base import About, Posterior
+from mfcd.posterior.treated import LabelledPosterior
 
 Aim = str | Mapping[str, Any]  # the option `about`
 SETTLED = 0.95  # an edge is settled once it is present, or absent, with this probability
@@ -99,7 +100,8 @@ def open_question(about: Aim, posterior: Posterior) -> Question:
     cause = int(question.edges.any(axis=1).argmax())
     baseline, values = posterior._comparisons(cause)
     if not values:
-        raise InputError(f"about: {posterior.variables[cause]!r} has never varied")
+        name = posterior.variables[cause]
+        raise InputError(f"about: {name!r} has never varied, so there is no effect to measure yet")
     settings = tuple(Experiment((cause,), (float(x),), -1) for x in (baseline, *values))
     return replace(question, settings=settings)
 
@@ -135,11 +137,20 @@ def _effect_progress(question: Question, posterior: Posterior, settled: bool) ->
 
 def _is_settled(question: Question, posterior: Posterior) -> bool:
     """A size can always be known better, so an effect is settled only if there is none."""
+    if question.edges[_untried(posterior)].any():
+        return False
     if question.form == "effect":
         cause, effect = (posterior.variables[at] for at in np.argwhere(question.edges)[0])
         return 1 - posterior.ancestor_probability(cause, effect) >= SETTLED
     states = question.states(posterior.edge_probabilities().to_numpy())
     return bool((states.max(axis=0) >= SETTLED).all())
+
+
+def _untried(posterior: Posterior) -> np.ndarray:
+    """The treatments that, or one of whose labels, were never applied, and so have no edges."""
+    if not isinstance(posterior, LabelledPosterior):
+        return np.zeros(0, int)
+    return np.asarray(posterior.indicators.variable[list(posterior.inner.aliases.unused)])
 
 
 def _pair(pair: object, variables: Sequence[str]) -> tuple[int, int]:

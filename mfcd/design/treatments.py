@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mfcd.design.problem import Problem
 from mfcd.design.question import Question
 from mfcd.design.space import Basket, Experiment, Pick, Space, single
 from mfcd.posterior.treated import DosedPosterior, LabelledPosterior
@@ -19,7 +20,16 @@ class ByLabel:
         self._indicators = posterior.indicators
         self._rest = posterior.data.rest
 
-    def space(self, space: Space) -> Space:
+    def problem(self, problem: Problem) -> Problem:
+        return replace(
+            problem,
+            posterior=self.posterior,
+            space=self._space(problem.space),
+            pending=tuple(map(self.experiment, problem.pending)),
+            question=self._question(problem.question),
+        )
+
+    def _space(self, space: Space) -> Space:
         variables: list[int] = []
         rows, low, high, doses = [], [], [], []
         for row, variable in enumerate(space.variables):
@@ -65,7 +75,7 @@ class ByLabel:
                 settings[int(own[applied.argmax()])] = float(applied.any())
         return Experiment(tuple(settings), tuple(settings.values()), experiment.level)
 
-    def question(self, question: Question) -> Question:
+    def _question(self, question: Question) -> Question:
         """A question about a treatment is one about each of its labels."""
         owner = self._indicators.variable
         return replace(

@@ -55,6 +55,23 @@ def test_two_labels_of_one_treatment_are_never_set_together(about):
     assert set(plan["intervention"]) <= {"guide", "drug", "guide;drug"}
 
 
+def test_an_untried_treatment_leaves_its_question_open_and_labels_have_information():
+    class Asking:
+        def choose(self, request):
+            self.nats = request.information([("guide", "a", "real")])
+            return []
+
+    random, strategy = np.random.default_rng(0), Asking()
+    table = pd.DataFrame({"guide": np.resize(["control"] * 7 + ["a"], 32), "drug": 0.0})
+    table["Y"] = random.normal(size=32) + 1.2 * (table["guide"] == "a")
+    options = {"treatments": ["guide", "drug"], "doses": {"drug": [2.0]}, "samples": 5}
+    study = mfcd.Study(table, [mfcd.Fidelity("real")], about={"effects_of": "drug"}, **options)
+    assert study.preview()[["intervention", "value"]].to_numpy().tolist() == [["drug", 2.0]]
+    study.amend(about="graph", strategy=strategy)
+    study.ask()
+    assert strategy.nats.item() > 0.05
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
