@@ -2,10 +2,10 @@
 
 import tomllib
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import (
@@ -15,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    StrictBool,
     StrictStr,
     ValidationError,
     field_validator,
@@ -62,6 +63,7 @@ Name = Annotated[str, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 # Strict, so that `cost = true` and `cost = "1,5"` are errors.
 Number = Annotated[float, Field(strict=True), BeforeValidator(_plain)]
 Positive = Annotated[Number, Field(gt=0), AfterValidator(_summable)]
+Share = Annotated[Number, Field(gt=0, lt=1)]
 Whole = Annotated[int, BeforeValidator(_plain)]
 Label = Annotated[StrictStr, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 Dose = Annotated[Number | Label, BeforeValidator(_truth_as_number)]
@@ -180,6 +182,10 @@ class FitOptions(_Section):
                 raise unknown("label column", label, LABELS)
         return given
 
+    def always_soft(self) -> bool | list[str]:
+        """The variables that keep their causes under any intervention."""
+        return self.soft
+
     def instruments(self) -> tuple[Fidelity, ...]:
         """The fidelities, lowest first."""
         if self.fidelities is None:
@@ -207,6 +213,26 @@ class StudyOptions(FitOptions):
     about: Annotated[Any, BeforeValidator(_as_json)] = "graph"
     max_targets: Annotated[Whole, Field(ge=1, strict=True)] = 1
     extra_target_cost: Annotated[Number, Field(ge=0, le=1000)] = 0.0
+    knockouts: bool | list[Name] = False
+    # The share that is removed, where it is known.
+    knockdowns: StrictBool | Share | list[Name] | dict[Name, Share | Literal["unknown"]] = False
+    untreated: StrictBool | Annotated[Whole, Field(ge=0, le=1000, strict=True)] | None = None
+
+    @field_validator("knockdowns", mode="wrap")
+    @classmethod
+    def _strengths(cls, given: Any, check: Callable[[Any], Any]) -> Any:
+        try:
+            return check(given)
+        except ValidationError:
+            raise InputError(
+                "should be true, a list of variables, the share that is removed (above 0 and below "
+                f"1), or that share or 'unknown' for each variable, not {given!r:.80}"
+            ) from None
+
+    def always_soft(self) -> bool | list[str]:
+        named = self.knockdowns if isinstance(self.knockdowns, list | dict) else ()
+        everything = self.soft is True or (bool(self.knockdowns) and not named)
+        return everything or [*(self.soft or ()), *named]  # type: ignore[misc]
 
 
 def read_config(path: str | PathLike[str] | None) -> dict[str, Any]:

@@ -23,6 +23,7 @@ COMMANDS = [
     "effects",
     "validate",
     "init",
+    "forecast",
     "ask",
     "tell",
     "status",

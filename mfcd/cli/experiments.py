@@ -90,7 +90,8 @@ def _show(experiments: pd.DataFrame, roles: list[str], title: str) -> None:
         experiments["value"].isna() | ("value" not in roles)
     )
     described = experiments["intervention"].mask(in_words, experiments["setting"])
-    table = experiments.assign(intervention=described)[roles]
+    is_control = (described == "") & (experiments["planned_intervention"] == "")
+    table = experiments.assign(intervention=described.mask(is_control, "(nothing)"))[roles]
     show(table.rename(columns=_HEADINGS), title, _FORMATS)
 
 

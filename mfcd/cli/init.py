@@ -3,22 +3,18 @@ from typing import Annotated, Any
 
 import typer
 
-from mfcd.cli import study_flags as flags
 from mfcd.cli.fit import describe_data
 from mfcd.cli.fit_flags import with_fit_flags
 from mfcd.cli.output import count, hint, number, out, working
+from mfcd.cli.study_flags import with_study_flags
 
 
 @with_fit_flags
+@with_study_flags
 def init(
     path: Annotated[Path, typer.Argument(metavar="STUDY", help="The study file to create.")],
     data: Annotated[Path, typer.Option(metavar="FILE", help="The measurements so far.")],
     options: dict[str, Any],
-    budget: flags.Budget = None,
-    samples: flags.Samples = None,
-    bounds: flags.Bounds = None,
-    fixed: flags.Fixed = None,
-    strategy: flags.Strategy = None,
 ) -> None:
     """Start a study file from a table of measurements."""
     import mfcd
@@ -26,9 +22,6 @@ def init(
     from mfcd.study.study import space_of
     from mfcd.study.uncertainty import open_pairs
 
-    options = flags.with_study_flags(
-        options, bounds, fixed, budget=budget, samples=samples, strategy=strategy
-    )
     with working("Fitting"):
         study = mfcd.Study(data, path=path, **options)
     posterior = study.posterior

@@ -28,6 +28,7 @@ def status(
     ] = None,
 ) -> None:
     """Show what is spent, pending and still uncertain."""
+    from mfcd.design import progress
     from mfcd.journal import journal_of
     from mfcd.study import Study
 
@@ -55,6 +56,11 @@ def status(
         show_amendments(changes if everything else changes.tail(_SHOWN), "Amendments")
     if isinstance(study, Study):
         _show_uncertainty(study, everything)
+        if isinstance(about := study.options["about"], dict):
+            answer = progress(study.posterior, about)
+            out.print(
+                f"\n{'Answered' if answer.settled else 'Asked about'}: {answer}.", style="bold"
+            )
         for message in study.posterior.diagnostics.warnings:  # also when it came from the cache
             warnings.warn(message, MfcdWarning, stacklevel=1)
     if output:

@@ -7,12 +7,10 @@ from mfcd.cli import parameters as given
 from mfcd.cli.effects import is_study
 from mfcd.cli.fit_flags import with_fit_flags
 from mfcd.cli.output import count, hint, out, show, working
-from mfcd.core.errors import InputError
 
 if TYPE_CHECKING:
     from mfcd.validation import Validation
 
-_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _SHOWN = 5  # conditions
 
 
@@ -43,13 +41,9 @@ def validate(
     from mfcd import validation
     from mfcd.options import FitOptions
     from mfcd.tables import as_csv
-    from mfcd.tables.writing import write_figure
+    from mfcd.tables.writing import check_figure_path, write_figure
 
-    output = output or Path(f"{source.stem}-validation.png")
-    if output.suffix.lower() not in _PLOT_SUFFIXES:
-        raise InputError(f"--output is the plot, so {output} must end in .png, .svg or .pdf")
-    if not output.parent.is_dir():
-        raise InputError(f"--output: there is no folder {output.parent}")
+    output = check_figure_path(output or Path(f"{source.stem}-validation.png"))
     with working("Refitting without each set of conditions"):
         if is_study(source):
             result = validation.validate(mfcd.load(source), folds, level, **options)

@@ -1,5 +1,6 @@
 """What a design is aimed at, and how far the data have answered it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,6 +50,8 @@ class Progress:
     summary: str
     settled: bool
     uncertainty: float  # nats: the summed entropy of its pairs, or that of an effect's existence
+    open_pairs: int  # those of its pairs that are not settled
+    width: float = math.nan  # of an effect's 90% interval
 
     def __str__(self) -> str:
         return self.summary
@@ -115,24 +118,28 @@ def progress(posterior: Posterior, about: Aim) -> Progress:
     p = posterior.edge_probabilities().to_numpy()
     asked = np.triu(question.edges | question.edges.T)
     states = question.states(p)[:, asked]
-    count = f"{(states.max(axis=0) >= SETTLED).sum()} of {asked.sum()} pairs settled"
+    unsettled = int((states.max(axis=0) < SETTLED).sum())
+    count = f"{asked.sum() - unsettled} of {asked.sum()} pairs settled"
     if question.form in FORMS:
         sure = [f"{names[i]} → {names[j]}" for i, j in np.argwhere(p * question.edges >= SETTLED)]
         found = f"found {', '.join(sure)}" if sure else "none found"
         count = found if settled else f"{count}; {found}"
-    return Progress(f"{question.subject}: {count}", settled, float(entr(states).sum()))
+    return Progress(f"{question.subject}: {count}", settled, float(entr(states).sum()), unsettled)
 
 
 def _effect_progress(question: Question, posterior: Posterior, settled: bool) -> Progress:
     cause, effect = (posterior.variables[at] for at in np.argwhere(question.edges)[0])
     chance = posterior.ancestor_probability(cause, effect)
     summary = f"{question.subject}: there is one with probability {chance:.2f}"
+    width = 0.0
     if settled:
         summary = f"{question.subject}: there is none, with probability {1 - chance:.2f}"
     elif len(table := posterior.effects(cause, effect)):
         row = table.loc[(table["upper"] - table["lower"]).idxmax()]
         summary += f", of {row['mean']:.3g} (90% interval {row['lower']:.3g} to {row['upper']:.3g})"
-    return Progress(summary, settled, float(entr([chance, 1 - chance]).sum()))
+        width = float(row["upper"] - row["lower"])
+    is_open = max(chance, 1 - chance) < SETTLED
+    return Progress(summary, settled, float(entr([chance, 1 - chance]).sum()), int(is_open), width)
 
 
 def _is_settled(question: Question, posterior: Posterior) -> bool:

@@ -73,6 +73,16 @@ class Store:
         store.kind, store.settings = kind, json.loads(json.dumps(settings))  # as when reopened
         return store
 
+    def in_memory(self) -> "Store":
+        """A copy, whose changes leave this store as it is."""
+        copy = Store(None)
+        with self._transaction("DEFERRED") as connection:
+            assert copy._memory
+            connection.execute("SELECT 1 FROM log")  # waits for a writer, which `backup` would not
+            connection.backup(copy._memory)
+        copy.kind, copy.settings = self.kind, self.settings
+        return copy
+
     def move_to(self, path: str | os.PathLike[str]) -> None:
         """Keep this store in a new file from now on. That appears whole or not at all."""
         assert self._memory

@@ -135,6 +135,21 @@ def plot_uncertainty(study: Study, ax: Axes | None = None) -> Axes:
     return _plot_against_cost(history["cost"], history["uncertainty"], "uncertainty (nats)", ax)
 
 
+def plot_forecast(forecast: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The table of `Study.forecast`: the expected uncertainty, within the rehearsals' range.
+
+    For a question about an effect, it is the width of the effect's interval.
+    """
+    if "width" in forecast:
+        return _plot_against_cost(forecast["cost"], forecast["width"], "90% interval's width", ax)
+    cost = forecast["cost"]
+    ax = _plot_against_cost(cost, forecast["uncertainty"], "expected uncertainty (nats)", ax)
+    ax.vlines(cost, forecast["least"], forecast["most"], color=BLUE, linewidth=1, clip_on=False)
+    ax.set_ylim(0, 1.1 * forecast["most"].max() or 1)
+    ax.set_xlabel("further cost", color=MUTED)
+    return ax
+
+
 def plot_error(errors: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A simulation's `expected_shd` against its `cost`."""
     check_errors(errors)

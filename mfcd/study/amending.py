@@ -20,7 +20,7 @@ from mfcd.tables.cells import fold, text
 
 # The file holds no more of the first table than these chose.
 _FIXED = ("variables", "batch", "transpose")
-_READING = {"fidelities", "kinds", "treatments", "log", "soft", "controls", "missing"}
+_READING = {"fidelities", "kinds", "treatments", "log", "soft", "knockdowns", "controls", "missing"}
 _MODEL = FitOptions.model_fields.keys() - {"ignore", "columns"}
 
 

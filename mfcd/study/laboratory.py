@@ -11,6 +11,7 @@ from mfcd.design import Space, check_targets, read_question
 from mfcd.design.space import joint_cost
 from mfcd.journal.results import some
 from mfcd.options import StudyOptions
+from mfcd.study.knockdowns import expected_levels, is_amount
 from mfcd.tables import Layout, Samples
 
 # A detection limit shows as a pile of equal readings at one end: at least so many, and this share.
@@ -32,10 +33,17 @@ class Laboratory:
             for name, doses in options.doses.items()
         }
         fixed = {self._at("fixed", name) for name in options.fixed}
-        listed = {*self._bounds, *self._doses}
+        self._knockdowns = self._knocked_down(options, fixed, first)
+        for at in self._each("knockouts", options.knockouts, options, fixed):
+            if at in self._knockdowns or self._doses.get(at, [0]) != [0]:
+                name = layout.variables[at]
+                raise InputError(f"knockouts: {name!r} also has other doses, or a knock-down")
+            self._doses[at] = self._encoded(layout.variables[at], [0.0], first)
+        listed = {*self._bounds, *self._doses, *self._knockdowns}
         for at in sorted(listed):
             self._check(at, at in fixed, first)
-        allowed = set(range(len(layout.variables))) if options.bounds is None else listed
+        only_listed = options.bounds is not None or options.knockouts is True
+        allowed = listed if only_listed else set(range(len(layout.variables)))
         if treatments := set(np.flatnonzero(layout.treatments).tolist()) - fixed:
             ever_set = np.flatnonzero((first.hard | first.soft).any(axis=0)).tolist()
             allowed = treatments.union(listed, ever_set if options.bounds is None else ())
@@ -54,9 +62,11 @@ class Laboratory:
         low, high = np.fmin.reduce(observed.values), np.fmax.reduce(observed.values)
         variables: list[int] = []
         doses, counts, inferred = [], set(), set()
+        levels = expected_levels(data, self._knockdowns) if self._knockdowns else {}
+        listed = self._doses | {at: [level] for at, level in levels.items()}
         for at in self._settable:
             domain = _settable_domain(data, at)
-            if given := self._doses.get(at, self._bounds.get(at)):
+            if given := listed.get(at, self._bounds.get(at)):
                 low[at], high[at] = min(given), max(given)
             elif data.treatments[at]:
                 applied = _applied(data, at)
@@ -71,7 +81,7 @@ class Laboratory:
                 low[at], high[at] = np.clip([low[at], high[at]], *_detection_limits(data, at))
             if not (given or low[at] < high[at]):
                 continue
-            allowed, row = self._doses.get(at), len(variables)
+            allowed, row = listed.get(at), len(variables)
             if allowed is None:
                 allowed, is_count = domain.within(data.variables[at], low[at], high[at])
                 if is_count:
@@ -139,6 +149,57 @@ class Laboratory:
                 row *= cost
         return prices
 
+    def _each(
+        self, option: str, given: object, options: StudyOptions, fixed: set[int]
+    ) -> list[int]:
+        """The variables that an option names. If it names none, it holds for all that can be set
+        and are measured in numbers, except those with doses or an intervention of their own."""
+        layout = self._layout
+        if isinstance(given, list | dict):
+            found = [self._at(option, name) for name in given]
+            for at in found:
+                if layout.treatments[at] or layout.variables[at] in layout.labels:
+                    raise InputError(
+                        f"{option}: {layout.variables[at]!r} is a treatment, or has labels"
+                    )
+            return found
+        others = (
+            each
+            for each in (options.knockouts, options.knockdowns)
+            if isinstance(each, list | dict)
+        )
+        own = {*options.doses, *layout.labels, *(name for each in others for name in each)}
+        offered = self._bounds if options.bounds is not None else range(len(layout.variables))
+        return [
+            at
+            for at in offered
+            if given
+            and at not in fixed
+            and not layout.treatments[at]
+            and layout.variables[at] not in own
+        ]
+
+    def _knocked_down(
+        self, options: StudyOptions, fixed: set[int], first: Samples
+    ) -> dict[int, float | None]:
+        """The variables that can only be knocked down, each with its share if that is stated."""
+        given, found = options.knockdowns, {}
+        if options.knockouts and given and not isinstance(given, list | dict):
+            raise InputError("with knockouts too, `knockdowns` must name its variables")
+        amounts = is_amount(first.values[first.level == first.level.max()])
+        for at in self._each("knockdowns", given, options, fixed):
+            name = self._layout.variables[at]
+            share = given[name] if isinstance(given, dict) else given
+            found[at] = share if isinstance(share, float) else None
+            if at in self._doses:
+                raise InputError(f"knockdowns: {name!r} also has doses")
+            if found[at] is not None and not amounts[at]:
+                raise InputError(
+                    f"knockdowns: {name!r} has negative values, so a share of it means nothing; "
+                    "leave its strength unknown"
+                )
+        return found
+
     def _encoded(self, name: str, doses: Sequence[float | str], first: Samples) -> list[float]:
         domain = self._layout.domain(first, self._at("doses", name))
         try:
@@ -162,7 +223,7 @@ class Laboratory:
         doses = self._doses.get(at, [low])
         if not all(low <= dose <= high for dose in doses):
             raise InputError(f"doses of {name!r} must lie within its bounds, {low:g} to {high:g}")
-        if self._layout.log[at] and min(doses) <= 0:
+        if self._layout.log[at] and min(doses) <= 0 and at not in self._knockdowns:
             raise InputError(
                 f"{name!r} is modelled by its logarithm, so it cannot be set to {min(doses):g}; "
                 "give bounds and doses in the table's own units, with a small value for a knockout"

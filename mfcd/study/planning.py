@@ -8,9 +8,10 @@ from mfcd import design
 from mfcd.core.dataset import Dataset
 from mfcd.journal import Journal, Request
 from mfcd.posterior import Posterior
+from mfcd.study.controls import drifts, with_controls
 from mfcd.study.suspects import without_wild_rows
 from mfcd.study.terms import StudyTerms
-from mfcd.study.uncertainty import SETTLED, contradicting_warnings, is_settled
+from mfcd.study.uncertainty import SETTLED, contradicting_warnings, is_settled, says_little
 
 
 def space(journal: Journal[StudyTerms], posterior: Posterior) -> design.Space:
@@ -31,10 +32,11 @@ def plan(
     ledger, options = journal.sync(), journal.terms.options
     # The seed follows from the log alone, so reopening the study changes nothing.
     seed = np.random.SeedSequence([options.seed, ledger.next_id, ledger.revision])
+    budget = min(budget, journal.left)
     chosen = design.plan(
         posterior,
         space(journal, posterior),
-        budget=min(budget, journal.left),
+        budget=budget,
         n=n,
         pending=_still_possible(ledger.pending, posterior.data),
         strategy=strategy,
@@ -43,6 +45,8 @@ def plan(
         seed=int(seed.generate_state(1)[0] >> 1),
         backend=backend,
     )
+    if options.untreated:
+        chosen = with_controls(chosen, options.untreated, posterior.data, budget, n)
     return [_request(id, pick) for id, pick in enumerate(chosen.picks, ledger.next_id)], chosen
 
 
@@ -56,7 +60,8 @@ def _still_possible(pending: Sequence[Request], data: Dataset) -> list[design.Ex
     return [
         design.Experiment(tuple(each.variables), tuple(each.values), each.level)
         for each in pending
-        if all(
+        if each.variables
+        and all(
             data.domains[at].allows(value) and (value > 0 or not data.log[at])
             for at, value in zip(each.variables, each.values, strict=True)
         )
@@ -65,6 +70,16 @@ def _still_possible(pending: Sequence[Request], data: Dataset) -> list[design.Ex
 
 def remarks(plan: design.Plan, posterior: Posterior, terms: StudyTerms) -> Iterable[str]:
     doubts = contradicting_warnings(posterior)
+    if says_little(posterior):
+        doubts = [*doubts, "the data say little, and leave most of the expected edges unplaced"]
+    untreated = terms.options.untreated
+    if plan.picks and untreated and plan.picks[-1].variables:
+        yield "the plan has no room for untreated controls; allow it more experiments or money"
+    elif plan.picks and untreated is None and drifts(posterior.data):
+        yield (
+            "batches drift, and this plan has no untreated controls to measure that by; "
+            "amend the option `untreated` to true to get some, or to false to hear no more of it"
+        )
     if plan.exhausted and doubts:
         yield (
             "the model expects little from further experiments, but these would check it, and "

@@ -1,7 +1,9 @@
 """The loop of asking for experiments and telling their results."""
 
+import math
 import warnings
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -20,6 +22,7 @@ from mfcd.posterior import Posterior
 from mfcd.study import planning
 from mfcd.study.amending import amendment, consequences
 from mfcd.study.fits import Fits, history
+from mfcd.study.forecast import forecast
 from mfcd.study.terms import StudyTerms, stored_settings
 from mfcd.study.uncertainty import uncertainty
 from mfcd.tables import Table, read_table
@@ -39,6 +42,10 @@ class Study(Client[StudyTerms]):
 
     Further keywords, besides all those of `fit`:
         doses: {variable: the only values, or labels, that it can be set to}.
+        knockouts: True, or a list of the variables that can only be set to 0.
+        knockdowns: True, or a list of the variables that can only be lowered, and keep their
+            causes; or the share that is removed, for all or as {variable: share}.
+        untreated: True to plan untreated controls, or their number in each plan.
         fixed: variables that cannot be set.
         costs: {variable: a factor on each fidelity's cost, or {fidelity: its own cost}}.
         samples: how many samples one experiment yields.
@@ -122,6 +129,25 @@ class Study(Client[StudyTerms]):
         except design.SettledError:
             return self._plan_table([], design.Plan((), exhausted=True))
 
+    def forecast(
+        self, budget: float | None = None, *, rounds: int = 4, draws: int = 4
+    ) -> pd.DataFrame:
+        """What spending `budget` more is expected to settle. Nothing is reserved or recorded.
+
+        The study is rehearsed on `draws` systems from its posterior, in `rounds` batches with a
+        fit after each. The first row is for cost 0, once any pending experiments are in. Columns:
+        the further `cost` and `experiments`; the `uncertainty` left in nats, with the `least` and
+        the `most` of the rehearsals; the `open_pairs`; and for an effect its interval's `width`.
+        All are of the question in `about`. The budget is by default what the study has left.
+        """
+        amount = max(self._journal.left, 0) if budget is None else plan_limits(budget, None)[0]
+        if math.isinf(amount):
+            raise InputError("a forecast needs a finite budget, and the study has none of its own")
+        for name, given in (("rounds", rounds), ("draws", draws)):
+            if not isinstance(given, Integral) or not 1 <= given <= 1000:
+                raise InputError(f"{name} must be a whole number from 1 to 1000, not {given!r}")
+        return forecast(self._journal, self.posterior, self._planner(), amount, rounds, draws)
+
     def amend(self, **options: Any) -> pd.DataFrame:
         """Change options, and keep the data, the spending and the pending experiments.
 
@@ -184,12 +210,15 @@ class Study(Client[StudyTerms]):
             return self._strategy
         return self._journal.terms.options.strategy or None
 
+    def _planner(self) -> str | design.Strategy:
+        if (strategy := self._chooser()) is None:
+            raise InputError("this study has a strategy of your own: pass it to load(strategy=)")
+        return strategy
+
     def _plan(
         self, budget: float, n: int | None, backend: str
     ) -> tuple[list[Request], design.Plan]:
-        if (strategy := self._chooser()) is None:
-            raise InputError("this study has a strategy of your own: pass it to load(strategy=)")
-        return planning.plan(self._journal, self.posterior, strategy, budget, n, backend)
+        return planning.plan(self._journal, self.posterior, self._planner(), budget, n, backend)
 
     def _plan_table(self, requests: list[Request], plan: design.Plan) -> pd.DataFrame:
         table = plan_table(requests, self._journal.terms)

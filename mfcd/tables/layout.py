@@ -44,7 +44,9 @@ class Layout:
         self.labels: Labels = labels or {}
         self.treatments = self._mask("treatments", options.treatments)
         self.log = self._logged()
-        self.always_soft = self._mask("soft", options.soft) & ~self.treatments
+        self.always_soft = (
+            self._mask("soft or knockdowns", options.always_soft()) & ~self.treatments
+        )
         self.measured = ~np.isinf([declared_noise(each, variables) for each in self.fidelities])
         self.measured |= self.treatments
         for level in np.flatnonzero((self.measured == self.treatments).all(axis=1)):

@@ -93,6 +93,15 @@ def make_folder(path: Path) -> None:
         raise InputError(f"cannot make the folder {path}: {error.strerror}") from None
 
 
+def check_figure_path(path: Path) -> Path:
+    """Before the work that the figure is to show."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--output is the plot, so {path} must end in .png, .svg or .pdf")
+    if not path.parent.is_dir():
+        raise InputError(f"--output: there is no folder {path.parent}")
+    return path
+
+
 def check_suffix(path: Path) -> str:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot write {path}: its name must end in {' or '.join(SUFFIXES)}")
