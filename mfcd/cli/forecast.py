@@ -23,6 +23,8 @@ def forecast(
     as_format: given.AsFormat = given.Format.table,
 ) -> None:
     """Say what a budget is expected to settle, before anything is spent."""
+    from matplotlib.figure import Figure
+
     import mfcd
     from mfcd.report.plots import plot_forecast
     from mfcd.tables import as_csv
@@ -46,5 +48,7 @@ def forecast(
                 f"{first['uncertainty']:.1f} to {last['uncertainty']:.1f} nats, and the pairs in "
                 f"doubt from {first['open_pairs']:.0f} to {last['open_pairs']:.0f}."
             )
-    write_figure(plot_forecast(table).figure, output)
+    figure = Figure(figsize=(5.5, 3.6), layout="constrained")
+    plot_forecast(table, figure.add_subplot())
+    write_figure(figure, output)
     hint(f"Wrote {output}")

@@ -5,7 +5,7 @@ refits on a copy of the study. So it counts all that a real run would learn, und
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -141,7 +141,7 @@ def _planned(
     posterior: Posterior,
     strategy: str | design.Strategy,
     budget: float,
-) -> Sequence[Request]:
+) -> list[Request]:
     try:
         requests, _ = planning.plan(journal, posterior, strategy, budget, None, "auto")
     except design.SettledError:

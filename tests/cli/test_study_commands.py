@@ -295,3 +295,24 @@ def test_an_optimisation_keeps_its_progress_in_a_file_on_request(started):
     assert "2 experiments to run" in started("ask run.cbo -n 5").out
     assert "another aim" in started(command, NAMES[2], status=2).err
     assert Path("s.db").read_bytes() == before
+
+
+def test_a_question_is_asked_forecast_and_followed(started):
+    a, b, c = NAMES
+    started(
+        "amend s.db --max-targets 2 --untreated --bounds", f"{c}=-1,1", "--about", f"causes_of={b}"
+    )
+    assert (
+        f"Asked about: the direct causes of {b}: 1 of 2 pairs settled" in started("status s.db").out
+    )
+    printed = started("forecast s.db --budget 4 --rounds 1 --draws 1")
+    assert "Spending 4 should take the uncertainty" in printed.out
+    assert Path("s-forecast.png").read_bytes().startswith(b"\x89PNG")
+    assert "(nothing)" in started("ask s.db -n 2").out
+    started("amend s.db --about", f"edges={a},{b}", "--about", f"edges={b},{c}", "--knockdown", b)
+    options = mfcd.load("s.db").options
+    assert (options["about"], options["knockdowns"]) == (
+        {"edges": [[a, b], [b, c]]},
+        {b: "unknown"},
+    )
+    assert "unknown variable" in started("amend s.db --about effects_of=Q", status=2).err

@@ -1,0 +1,117 @@
+"""Knockouts, knock-downs and untreated controls."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mfcd
+from mfcd import InputError, MfcdWarning
+from mfcd.core.dataset import Dataset
+from mfcd.study.controls import DRIFT_LEVEL, drifts
+from mfcd.study.study import space_of
+
+pytestmark = pytest.mark.filterwarnings("ignore::mfcd.MfcdWarning")
+
+
+@pytest.fixture
+def amounts(pairs):
+    """A and B lie about 20, and C and D about 0."""
+    return pairs.sample(200).eval("A = A + 20\nB = B + 20")
+
+
+def offered(study):
+    space = space_of(study)
+    return {"ABCD"[at]: doses for at, doses in zip(space.variables, space.doses, strict=True)}
+
+
+def test_knockouts_only(amounts):
+    plan = mfcd.Study(amounts, knockouts=True, fixed=["D"], max_targets=2).ask(n=4)
+    settings = plan[["value", "A", "B", "C"]].stack().dropna()
+    assert len(settings) >= 4 and (settings == 0).all()
+    assert not plan["intervention"].str.contains("D").any()
+    some = offered(mfcd.Study(amounts, knockouts=["A"], strategy="random"))
+    assert (some["A"].tolist(), some["B"]) == ([0], None)
+
+
+def test_a_knock_down_is_planned_at_its_strength_and_told_as_soft(amounts):
+    study = mfcd.Study(amounts, knockdowns={"A": 0.7}, bounds={})
+    plan = study.ask()
+    assert plan["value"].item() == pytest.approx(0.3 * amounts["A"].mean())
+    study.tell(plan.assign(A=7.0, B=7.2, C=0.1, D=0.3))
+    assert study.data["intervention"].iloc[-1] == "A (soft)"
+    assert study.spent == 1
+    assert offered(study)["A"].tolist() == [7]  # as it turned out
+
+
+def test_an_unknown_strength_is_learned_from_other_knock_downs(amounts):
+    study, usual = mfcd.Study(amounts, knockdowns=True), amounts[list("ABCD")].mean()
+    spread = amounts[list("ABCD")].std(ddof=0)
+    assert offered(study)["B"].item() == pytest.approx(usual["B"] / 2)
+    assert offered(study)["D"].item() == pytest.approx(usual["D"] - 2 * spread["D"])
+    rows = pd.DataFrame([usual, usual]).assign(intervention=["A", "C"])
+    rows.loc[0, "A"], rows.loc[1, "C"] = 0.9 * usual["A"], usual["C"] - 3 * spread["C"]
+    study.tell(rows)
+    assert offered(study)["B"].item() == pytest.approx(0.9 * usual["B"])
+    assert offered(study)["D"].item() == pytest.approx(usual["D"] - 3 * spread["D"])
+
+
+def test_a_weak_knock_down_is_worth_less_than_a_strong_one(amounts):
+    def information(share):
+        study = mfcd.Study(amounts, knockdowns={"A": share}, bounds={})
+        return study.ask()["information"].item()
+
+    assert information(0.01) < information(0.2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"knockdowns": 70}, "below 1"),
+        ({"knockdowns": {"C": 0.5}}, "'C' has negative values"),
+        ({"knockdowns": ["E"]}, "unknown variable"),
+        ({"knockdowns": ["A"], "knockouts": ["A"]}, "also has"),
+        ({"knockdowns": ["A"], "doses": {"A": [1]}}, "also has doses"),
+        ({"knockdowns": True, "knockouts": True}, "must name"),
+        ({"knockouts": ["A"], "log": ["A"]}, "logarithm"),
+        ({"untreated": -1}, "untreated"),
+    ],
+)
+def test_what_cannot_be_run_is_refused(amounts, options, message):
+    with pytest.raises(InputError, match=message):
+        mfcd.Study(amounts, **options)
+
+
+@pytest.mark.parametrize(
+    ("untreated", "limits", "experiments", "controls"),
+    [(True, {"n": 12}, 9, 3), (True, {"budget": 3}, 2, 1), (4, {"n": 12}, 8, 4)],
+)
+def test_controls_fit_within_the_plan(pairs, untreated, limits, experiments, controls):
+    study = mfcd.Study(pairs.sample(50), untreated=untreated, strategy="round-robin")
+    plan = study.ask(**limits)
+    assert (plan["intervention"] == "").tolist() == [False] * experiments + [True] * controls
+    assert study.reserved == experiments + controls
+    assert study.preview(n=1)["intervention"].item() in pairs.variables  # beside pending controls
+    told = study.tell(pairs.sample(controls).assign(id=plan["id"][experiments:].to_numpy()))
+    assert (told["state"] == "done").all() and study.spent == controls
+
+
+def test_drift_without_controls_is_pointed_out(pairs):
+    table = pairs.sample(120).assign(day=["first", "second"] * 60)
+    table["A"] += 2 * (table["day"] == "second")
+    study = mfcd.Study(table, batch="day", strategy="random")
+    with pytest.warns(MfcdWarning, match="batches drift"):
+        study.ask()
+    study.amend(untreated=True)
+    with pytest.warns(MfcdWarning, match="no room for untreated controls"):
+        study.ask(n=1)
+
+
+def test_batches_that_do_not_drift_are_rarely_said_to():
+    random, none, trials = np.random.default_rng(0), np.zeros((60, 5), bool), 200
+
+    def data():
+        values, batch = random.lognormal(size=(60, 5)), np.arange(60) % 3
+        return Dataset(tuple("ABCDE"), (), values, none, none, 0 * batch, batch, none[0], ())
+
+    expected = trials * DRIFT_LEVEL
+    assert sum(drifts(data()) for _ in range(trials)) <= expected + 3 * np.sqrt(expected)
