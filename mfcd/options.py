@@ -65,6 +65,7 @@ Number = Annotated[float, Field(strict=True), BeforeValidator(_plain)]
 Positive = Annotated[Number, Field(gt=0), AfterValidator(_summable)]
 Share = Annotated[Number, Field(gt=0, lt=1)]
 Whole = Annotated[int, BeforeValidator(_plain)]
+StrictWhole = Annotated[int, Field(strict=True), BeforeValidator(_plain)]  # so not true or false
 Label = Annotated[StrictStr, BeforeValidator(_plain), AfterValidator(_as_in_tables)]
 Dose = Annotated[Number | Label, BeforeValidator(_truth_as_number)]
 
@@ -211,12 +212,12 @@ class StudyOptions(FitOptions):
     budget: Positive | None = None
     strategy: str = "information-per-cost"  # empty for the user's own object, which is not stored
     about: Annotated[Any, BeforeValidator(_as_json)] = "graph"
-    max_targets: Annotated[Whole, Field(ge=1, strict=True)] = 1
+    max_targets: Annotated[StrictWhole, Field(ge=1)] = 1
     extra_target_cost: Annotated[Number, Field(ge=0, le=1000)] = 0.0
     knockouts: bool | list[Name] = False
     # The share that is removed, where it is known.
     knockdowns: StrictBool | Share | list[Name] | dict[Name, Share | Literal["unknown"]] = False
-    untreated: StrictBool | Annotated[Whole, Field(ge=0, le=1000, strict=True)] | None = None
+    untreated: StrictBool | Annotated[StrictWhole, Field(ge=0, le=1000)] | None = None
 
     @field_validator("knockdowns", mode="wrap")
     @classmethod

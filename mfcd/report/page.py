@@ -15,7 +15,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from mfcd import __version__
+from mfcd import __version__, design
 from mfcd.journal import journal_of
 from mfcd.journal.store import as_path
 from mfcd.journal.views import in_words
@@ -69,7 +69,7 @@ def render(
     """The page, with the experiments that are `proposed` next."""
     posterior, experiments = study.posterior, study.experiments
     assumptions = Assumptions.of(study.options, study.amendments)
-    assumed = assumptions.required
+    assumed, about = assumptions.required, study.options["about"]
     plotted = plotted_variables(posterior)
     drawn = pictures(posterior, plotted, truth, assumed)
     progress = partial(plots.plot_uncertainty, study)
@@ -83,6 +83,7 @@ def render(
         done=experiments["state"].isin(tables.RUN).sum(),
         threshold=SETTLED,
         headline=headline(posterior, assumed),
+        question=design.progress(posterior, about) if isinstance(about, dict) else None,
         assumptions=assumptions,
         warnings=posterior.diagnostics.warnings,
         warning_terms=terms.used_in(posterior.diagnostics.warnings),

@@ -140,6 +140,8 @@ def plot_forecast(forecast: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
     For a question about an effect, it is the width of the effect's interval.
     """
+    if not isinstance(forecast, pd.DataFrame) or not {"cost", "least", "most"} <= {*forecast}:
+        raise InputError("forecast must be the table that `Study.forecast` returns")
     if "width" in forecast:
         return _plot_against_cost(forecast["cost"], forecast["width"], "90% interval's width", ax)
     cost = forecast["cost"]

@@ -96,3 +96,13 @@ def test_a_closed_loop_carries_sets_and_ends_with_its_question():
     told = result.study.experiments
     assert told["intervention"].str.contains(";").any()
     assert told["setting"].equals(told["planned_setting"])
+
+
+@pytest.mark.filterwarnings("ignore::mfcd.MfcdWarning")
+def test_the_report_shows_the_question_and_each_target_s_value(pairs, tmp_path):
+    options = dict(max_targets=2, doses={"A": [2.5], "C": [-1.5]}, bounds={})
+    study = mfcd.Study(pairs.sample(100), about={"edges": [("A", "B"), ("C", "D")]}, **options)
+    write_report(study, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "The listed edges: 0 of 2 pairs settled" in page
+    assert "A = 2.5; C = -1.5" in page
