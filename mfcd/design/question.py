@@ -14,7 +14,7 @@ from mfcd.posterior.base import About, Posterior
 from mfcd.posterior.treated import LabelledPosterior
 
 Aim = str | Mapping[str, Any]  # the option `about`
-SETTLED = 0.95  # an edge is settled once it is present, or absent, with this probability
+SETTLED = 0.95  # an edge or a pair is settled once one of its states is this probable
 FORMS = ("causes_of", "effects_of", "edges", "effect")
 
 

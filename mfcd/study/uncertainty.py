@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from mfcd.design.question import SETTLED
 from mfcd.posterior import Posterior
 
-SETTLED = 0.95  # a pair is settled once one of its states is this probable
 # The data say little if more than this share of the expected edges lies in pairs that look empty.
 MOST_UNPLACED = 0.25
 # The warnings about things that the graph's probabilities already allow for. Any other is a reason
