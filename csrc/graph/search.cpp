@@ -3,7 +3,6 @@
 #include <deque>
 #include <map>
 
-#include "common/counters.h"
 #include "common/random.h"
 #include "graph/climb.h"
 
@@ -47,11 +46,10 @@ class Search {
 
   Mode run(int kicks) {
     if (stop_) return {};
-    counters::Steps steps(kicks);
     settle_all();
     Ordering best = now_;
     std::map<Jump, double> jumps;  // with the score of the worse end
-    for (int kick = 0; kick < kicks && !stop_; ++kick, steps.advance()) {
+    for (int kick = 0; kick < kicks && !stop_; ++kick) {
       const Ordering before = now_;
       disturb();
       settle();

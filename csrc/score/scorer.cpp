@@ -1,6 +1,5 @@
 #include "score/scorer.h"
 
-#include "common/counters.h"
 #include "graph/graphs.h"
 #include "score/coupling.h"
 #include "score/outlook.h"
@@ -206,14 +205,10 @@ FamilyPtr Scorer::find(uint64_t key) const {
   Shard& home = shard(key);
   const std::lock_guard<std::mutex> lock(home.mutex);
   const auto entry = home.families.find(key);
-  if (entry == home.families.end()) return nullptr;
-  thread_local counters::Tally found(counters::families_found);
-  found.add();
-  return entry->second;
+  return entry == home.families.end() ? nullptr : entry->second;
 }
 
 FamilyPtr Scorer::evaluate(int child, Parents parents, uint64_t key) const {
-  ++counters::families_scored;
   const std::vector<Basis> options = bases(child, parents);
   const auto all = fits(child, parents, options);
   Vector evidences;
