@@ -277,7 +277,9 @@ def _explain(error: ValidationError) -> str:
     if problem["type"] == "missing":
         return f"{where} is missing"
     expected = problem["msg"].removeprefix("Input ").replace("tuple", "list")
-    if problem["type"].startswith("bool") and where != "transpose":
+    if option == ("untreated",):
+        where, expected = "untreated", "should be true, false or a number of controls up to 1,000"
+    elif problem["type"].startswith("bool") and where != "transpose":
         expected = "should be true, false or a list of variables"
     misplaced = any(step in StudyOptions.model_fields for step in steps[1:])
     advice = _MISPLACED if misplaced else ""

@@ -38,10 +38,15 @@ def open_file(path: Path) -> Study | Optimizer:
 def show_plan(plan: pd.DataFrame, client: Client, title: str) -> None:
     """`plan` is of experiments that are pending."""
     from mfcd.journal import journal_of
+    from mfcd.journal.views import soft_note
 
-    terms = journal_of(client).terms
+    journal = journal_of(client)
+    terms = journal.terms
     table = client.experiments.set_index("id", drop=False).loc[plan[terms.columns["id"]].unique()]
     _show(table, ["id", *terms.planned, *terms.noted], title)
+    shown = (each for each in journal.sync().pending if each.id in table.index)
+    if note := soft_note(shown, terms.layout):
+        out.print(note)
 
 
 def show_outcomes(experiments: pd.DataFrame, title: str) -> None:

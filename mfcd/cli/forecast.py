@@ -26,6 +26,7 @@ def forecast(
     from matplotlib.figure import Figure
 
     import mfcd
+    from mfcd.design import progress
     from mfcd.report.plots import plot_forecast
     from mfcd.tables import as_csv
     from mfcd.tables.writing import check_figure_path, write_figure
@@ -40,8 +41,16 @@ def forecast(
         title = "Expected uncertainty in nats, with the least and the most of the rehearsals"
         show(table.rename(columns={"open_pairs": "open pairs"}), title, _FORMATS)
         first, last = table.iloc[0], table.iloc[-1]
-        if len(table) == 1:
+        about = study.options["about"]
+        if isinstance(about, dict) and (answer := progress(study.posterior, about)).settled:
+            out.print(f"\nThe data have already settled {answer}.")
+        elif len(table) == 1:
             out.print("\nNo experiment worth running fits this budget.")
+        elif "width" in table:
+            out.print(
+                f"\nSpending {number(last['cost'])} should take the width of the effect's 90% "
+                f"interval from {first['width']:.3g} to {last['width']:.3g}."
+            )
         else:
             out.print(
                 f"\nSpending {number(last['cost'])} should take the uncertainty from "

@@ -34,6 +34,9 @@ def gather_study(
     max_targets: Annotated[
         int | None, Option(metavar="N", help="The most variables that one experiment sets.")
     ] = None,
+    extra_target_cost: Annotated[
+        float | None, Option(metavar="SHARE", help="What each further target adds of its cost.")
+    ] = None,
     about: Annotated[Repeated, Option(metavar="QUESTION", help=_ABOUT)] = None,
     strategy: Annotated[Flag, Option(metavar="NAME", help="How to choose experiments.")] = None,
 ) -> dict[str, Any]:
@@ -41,7 +44,8 @@ def gather_study(
     single: dict[str, object] = dict(
         budget=budget, samples=samples, knockouts=knockouts, untreated=untreated
     )
-    single |= dict(max_targets=max_targets, about=about and _question(about), strategy=strategy)
+    single |= dict(max_targets=max_targets, extra_target_cost=extra_target_cost)
+    single |= dict(about=about and _question(about), strategy=strategy)
     options = options | {name: each for name, each in single.items() if each not in (None, [])}
     if bounds:
         options["bounds"] = (options.get("bounds") or {}) | dict(map(_range, bounds))

@@ -60,7 +60,7 @@ class Progress:
 def read_question(about: Aim, variables: Sequence[str]) -> Question:
     """The option `about`, checked against the variables."""
     d = len(variables)
-    if isinstance(about, str):
+    if isinstance(about, str) and not about.startswith(FORMS):
         position("about", about, ("graph", "model"))
         return Question(about, f"the {about}", ~np.eye(d, dtype=bool))
     if not isinstance(about, Mapping) or len(about) != 1:
@@ -123,6 +123,11 @@ def progress(posterior: Posterior, about: Aim) -> Progress:
     if question.form in FORMS:
         sure = [f"{names[i]} → {names[j]}" for i, j in np.argwhere(p * question.edges >= SETTLED)]
         found = f"found {', '.join(sure)}" if sure else "none found"
+        doubted = p * question.edges * (p < SETTLED)
+        i, j = np.unravel_index(doubted.argmax(), p.shape)
+        if doubted[i, j] > 1 - SETTLED:
+            likeliest = f"the likeliest open edge is {names[i]} → {names[j]}, at {p[i, j]:.2f}"
+            found = f"{found}; {likeliest}" if sure else likeliest
         count = found if settled else f"{count}; {found}"
     return Progress(f"{question.subject}: {count}", settled, float(entr(states).sum()), unsettled)
 
@@ -136,7 +141,12 @@ def _effect_progress(question: Question, posterior: Posterior, settled: bool) ->
         summary = f"{question.subject}: there is none, with probability {1 - chance:.2f}"
     elif len(table := posterior.effects(cause, effect)):
         row = table.loc[(table["upper"] - table["lower"]).idxmax()]
-        summary += f", of {row['mean']:.3g} (90% interval {row['lower']:.3g} to {row['upper']:.3g})"
+        start, end = (x if isinstance(x, str) else f"{x:.3g}" for x in row[["baseline", "value"]])
+        moved = f"the chance of {effect} = {row['category']}" if "category" in row else effect
+        summary += (
+            f"; taking {cause} from {start} to {end} changes {moved} by {row['mean']:.3g} "
+            f"(90% interval {row['lower']:.3g} to {row['upper']:.3g})"
+        )
         width = float(row["upper"] - row["lower"])
     is_open = max(chance, 1 - chance) < SETTLED
     return Progress(summary, settled, float(entr([chance, 1 - chance]).sum()), int(is_open), width)

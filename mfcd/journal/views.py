@@ -8,6 +8,7 @@ import pandas as pd
 
 from mfcd.journal.ledger import Ledger
 from mfcd.journal.records import Entry, Request
+from mfcd.journal.results import some
 from mfcd.journal.terms import Terms
 from mfcd.tables import Layout, Samples
 from mfcd.tables.labels import write_targets
@@ -18,7 +19,7 @@ def plan_table(requests: Sequence[Request], terms: Terms) -> pd.DataFrame:
     layout = terms.layout
     rows = [request for request in requests for _ in range(request.observations or 1)]
     labels = {"id": int, **terms.planned, **terms.noted}
-    typed = _typed([_planned(request, terms) for request in rows], labels, layout)
+    typed = _typed([planned_row(request, terms) for request in rows], labels, layout)
     plan = {terms.columns[role]: column for role, column in typed.items()}
     for role in ("status", "batch"):
         if role in layout.columns:
@@ -52,7 +53,7 @@ def experiments_table(entries: Iterable[Entry], terms: Terms) -> pd.DataFrame:
     blank = {name: "" for name, kind in {**described, **terms.noted}.items() if kind is object}
     rows = []
     for entry in entries:
-        plan = _planned(entry.request, terms) if entry.request else {}
+        plan = planned_row(entry.request, terms) if entry.request else {}
         rows.append(
             blank
             | {"setting": ""}
@@ -62,6 +63,18 @@ def experiments_table(entries: Iterable[Entry], terms: Terms) -> pd.DataFrame:
             | {"id": entry.id, "cost": entry.cost, "state": entry.state}
         )
     return pd.DataFrame(_typed(rows, columns, terms.layout))
+
+
+def soft_note(requests: Iterable[Request], layout: Layout) -> str:
+    """What a plan's values mean for the targets that cannot be held at one. Empty without such."""
+    targets = sorted({at for request in requests for at in request.variables})
+    names = [layout.variables[at] for at in targets if layout.always_soft[at]]
+    if not names:
+        return ""
+    return (
+        f"Knock-down or other soft intervention: {some(names)}. The value is the level to expect; "
+        "measure the variable and enter its reading like any other."
+    )
 
 
 def amendments_table(ledger: Ledger) -> pd.DataFrame:
@@ -75,7 +88,8 @@ def amendments_table(ledger: Ledger) -> pd.DataFrame:
     return table.astype({"spent": float})
 
 
-def _planned(request: Request, terms: Terms) -> dict[str, object]:
+def planned_row(request: Request, terms: Terms) -> dict[str, object]:
+    """What to run, by label, with the planner's notes."""
     layout = terms.layout
     values = dict(zip(request.variables, request.values, strict=True))
     return {

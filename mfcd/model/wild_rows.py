@@ -41,6 +41,7 @@ class Usual:
 
         # (n, d) bool: the readings that lie far from the usual ones
         self.far = self._readings & (np.abs(self._z) > self._tolerance[data.level])
+        self.far_below = self.far & (self._z < 0)
         self.far_settings = data.hard & (np.abs(self._z) > FAR_OUT)
         self._moved = _outside(values, usual) & self._readings
         # (n, d) bool: the settings well beyond those of all rows with ordinary readings

@@ -18,7 +18,7 @@ from markupsafe import Markup
 from mfcd import __version__, design
 from mfcd.journal import journal_of
 from mfcd.journal.store import as_path
-from mfcd.journal.views import in_words
+from mfcd.journal.views import planned_row, soft_note
 from mfcd.report import labels, plots, prose, tables, terms
 from mfcd.report.arguments import check_errors, check_study
 from mfcd.report.assumptions import Assumptions
@@ -28,6 +28,7 @@ from mfcd.report.figures import plot_svg
 from mfcd.report.headline import headline
 from mfcd.report.neighbours import neighbours
 from mfcd.report.pictures import pictures, plotted_variables
+from mfcd.study.study import proposal
 from mfcd.study.uncertainty import SETTLED, uncertainty
 from mfcd.tables.writing import write_file
 
@@ -35,8 +36,6 @@ if TYPE_CHECKING:
     from mfcd.study import Study
 
 PROPOSED = 5
-
-_PLAN = ["intervention", "value", "fidelity", "cost", "information", "settles"]
 
 
 def write_report(
@@ -113,16 +112,13 @@ def _next_experiments(study: Study) -> dict[str, Any]:
     strategy = study.options["strategy"]
     if strategy is None:  # the user's own, which a study file does not hold
         return {"rows": [], "strategy": "", "saturated": False, "exhausted": False}
-    plan, terms = study.preview(n=PROPOSED), journal_of(study).terms
-    rows = plan[[terms.columns[role] for role in _PLAN]].set_axis(_PLAN, axis=1)
-    settings = plan[list(terms.layout.variables)].to_dict("records")
-    rows["setting"] = [
-        in_words({k: x for k, x in each.items() if pd.notna(x)}) for each in settings
-    ]
+    (requests, plan), journal = proposal(study, None, PROPOSED), journal_of(study)
     return {
-        "rows": rows.to_dict("records"),
+        "rows": [planned_row(request, journal.terms) for request in requests],
+        "soft": soft_note([*journal.sync().pending, *requests], journal.terms.layout),
         "strategy": strategy if isinstance(strategy, str) else "your own",
-        **plan.attrs,
+        "saturated": plan.saturated,
+        "exhausted": plan.exhausted,
     }
 
 

@@ -20,16 +20,19 @@ def with_controls(
     """The plan with controls at its commonest fidelity, in place of as few last picks as need be.
 
     If `wanted` is True, k experiments get √k controls, which gives their differences from the
-    controls the least variance for the cost. A plan that has room for no control stays as it is.
+    controls the least variance for the cost. That is rounded down where it saves an experiment.
+    A plan that has room for no control stays as it is.
     """
     for kept in range(len(plan.picks), 0, -1):
         picks = plan.picks[:kept]
         level = Counter(pick.level for pick in picks).most_common(1)[0][0]
         control = Pick((), (), level, data.fidelities[level].cost, math.nan, ())
-        whole = (*picks, *[control] * (round(math.sqrt(kept)) if wanted is True else wanted))
-        cost = math.fsum(pick.cost for pick in whole)
-        if cost <= budget * (1 + ROUNDING) and len(whole) <= (n or len(whole)):
-            return replace(plan, picks=whole, checks=max(plan.checks - len(plan.picks) + kept, 0))
+        for count in (round(math.sqrt(kept)), math.isqrt(kept)) if wanted is True else (wanted,):
+            whole = (*picks, *[control] * count)
+            cost = math.fsum(pick.cost for pick in whole)
+            if cost <= budget * (1 + ROUNDING) and len(whole) <= (n or len(whole)):
+                checks = max(plan.checks - len(plan.picks) + kept, 0)
+                return replace(plan, picks=whole, checks=checks)
     return plan
 
 

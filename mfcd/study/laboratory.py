@@ -38,6 +38,10 @@ class Laboratory:
             if at in self._knockdowns or self._doses.get(at, [0]) != [0]:
                 name = layout.variables[at]
                 raise InputError(f"knockouts: {name!r} also has other doses, or a knock-down")
+            low, high = self._bounds.get(at, (0, 0))
+            if not low <= 0 <= high:
+                name = layout.variables[at]
+                raise InputError(f"knockouts: {name!r} is set to 0, which its bounds leave out")
             self._doses[at] = self._encoded(layout.variables[at], [0.0], first)
         listed = {*self._bounds, *self._doses, *self._knockdowns}
         for at in sorted(listed):
@@ -52,6 +56,11 @@ class Laboratory:
             raise InputError("`bounds` and `fixed` leave no variable that can be set")
         check_targets(options.max_targets, len(self._settable))
         read_question(options.about, layout.variables)
+
+    @property
+    def knocked_down(self) -> np.ndarray:
+        """(d,) bool: the variables that can only be lowered."""
+        return np.isin(np.arange(len(self._layout.variables)), list(self._knockdowns))
 
     def space(self, observed: Samples, data: Dataset) -> Space:
         """The experiments on offer: the values that each variable's kind in `data` allows.

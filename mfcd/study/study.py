@@ -124,10 +124,7 @@ class Study(Client[StudyTerms]):
 
     def preview(self, budget: float | None = None, n: int | None = None) -> pd.DataFrame:
         """What `ask` would plan, without reserving it. Nothing, if the question is settled."""
-        try:
-            return self._plan_table(*self._plan(*plan_limits(budget, n), "auto"))
-        except design.SettledError:
-            return self._plan_table([], design.Plan((), exhausted=True))
+        return self._plan_table(*proposal(self, budget, n))
 
     def forecast(
         self, budget: float | None = None, *, rounds: int = 4, draws: int = 4
@@ -235,6 +232,16 @@ def from_store(store: Store, strategy: str | design.Strategy | None = None) -> S
     study = Study.__new__(Study)
     study._set_up(store, strategy)
     return study
+
+
+def proposal(
+    study: Study, budget: float | None, n: int | None
+) -> tuple[list[Request], design.Plan]:
+    """The experiments that `preview` shows."""
+    try:
+        return study._plan(*plan_limits(budget, n), "auto")
+    except design.SettledError:
+        return [], design.Plan((), exhausted=True)
 
 
 def space_of(study: Study) -> design.Space:

@@ -20,9 +20,12 @@ def without_wild_rows(samples: Samples, layout: Layout) -> Samples:
 
 
 def suspect_rows(
-    told: Sequence[Entry], read: Results, ledger: Ledger, layout: Layout
+    told: Sequence[Entry], read: Results, ledger: Ledger, layout: Layout, knocked_down: np.ndarray
 ) -> Iterator[str]:
-    """Remarks on the entries `told`, which were `read` and are now in the ledger."""
+    """Remarks on the entries `told`, which were `read` and are now in the ledger.
+
+    `knocked_down` (d,) marks the variables whose interventions are meant to lower them.
+    """
     blocks = ledger.recent(RECENT_ROWS + sum(len(entry.samples or ()) for entry in told))
     frame, samples = read.frame, Samples.join(list(blocks.values()))
     ids = np.repeat(list(blocks), list(map(len, blocks.values())))
@@ -39,6 +42,7 @@ def suspect_rows(
             settings = samples.values[np.ix_(rows, np.array(request.variables, int))]
             as_planned = np.isclose(settings, request.values).all(axis=1)
             expected[rows] |= as_planned & usual.untried[rows].any(axis=1)
+    expected |= (usual.far_below & samples.soft & knocked_down).any(axis=1)
     far = usual.far | usual.low & ~samples.hard
     odd = far.any(axis=1) & new & ~wild & ~expected
 

@@ -71,7 +71,7 @@ class StudyTerms(Terms):
         return {**request.notes, "settles": "; ".join(edges)}
 
     def review(self, told: Sequence[Entry], results: Results, ledger: Ledger) -> Iterable[str]:
-        return suspect_rows(told, results, ledger, self.layout)
+        return suspect_rows(told, results, ledger, self.layout, self.laboratory.knocked_down)
 
 
 def stored_settings(layout: Layout) -> dict[str, Any]:

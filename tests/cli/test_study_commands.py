@@ -316,3 +316,17 @@ def test_a_question_is_asked_forecast_and_followed(started):
         {b: "unknown"},
     )
     assert "unknown variable" in started("amend s.db --about effects_of=Q", status=2).err
+
+
+def test_further_targets_and_knock_downs_are_priced_and_explained(started):
+    _, b, c = NAMES
+    flags = "--max-targets 3 --extra-target-cost 0.5 --strategy round-robin --bounds"
+    started(f"amend s.db {flags}", f"{c}=-1,1", "--knockdown", b)
+    assert mfcd.load("s.db").options["extra_target_cost"] == 0.5
+    assert "Knock-down or other soft intervention" in started("ask s.db").out
+
+
+def test_a_forecast_speaks_of_the_question(started):
+    started("amend s.db --about", f"effect={NAMES[0]},{NAMES[1]}")
+    printed = started("forecast s.db --budget 4 --rounds 1 --draws 1")
+    assert "should take the width of the effect's 90% interval from" in printed.out

@@ -58,7 +58,10 @@ def test_an_effects_size_is_sought_at_its_least_known_link(listed):
 def test_progress_counts_the_questions_pairs(listed):
     posterior = listed(4, {(0, 1): 0.5, (2, 1): 0.5}, {(0, 1): 0.5, (2, 3): 0.5})
     answer = progress(posterior, {"causes_of": "B"})
-    assert str(answer) == "the direct causes of B: 2 of 3 pairs settled; found A → B"
+    assert str(answer) == (
+        "the direct causes of B: 2 of 3 pairs settled; found A → B; "
+        "the likeliest open edge is C → B, at 0.50"
+    )
     assert not answer.settled and answer.uncertainty == pytest.approx(math.log(2))
     assert str(progress(posterior, "graph")) == "the graph: 4 of 6 pairs settled"
 

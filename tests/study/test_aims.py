@@ -40,7 +40,10 @@ def test_a_question_is_kept_followed_and_refused_once_settled(pairs, tmp_path):
     study.amend(about={"effect": ("C", "D")})
     assert study.preview()["intervention"].item() == "C"
     answer = mfcd.design.progress(study.posterior, study.options["about"])
-    assert str(answer).startswith("the effect of C on D: there is one with probability 1.00, of 1.")
+    assert str(answer).startswith(
+        "the effect of C on D: there is one with probability 1.00; taking C from -"
+    )
+    assert "changes D by 1." in str(answer)
 
 
 @pytest.mark.parametrize("about", ["graph", {"effects_of": "guide"}, {"effect": ("guide", "Y")}])

@@ -1,5 +1,7 @@
 """Knockouts, knock-downs and untreated controls."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import mfcd
 from mfcd import InputError, MfcdWarning
 from mfcd.core.dataset import Dataset
+from mfcd.report import write_report
 from mfcd.study.controls import DRIFT_LEVEL, drifts
 from mfcd.study.study import space_of
 
@@ -43,6 +46,24 @@ def test_a_knock_down_is_planned_at_its_strength_and_told_as_soft(amounts):
     assert offered(study)["A"].tolist() == [7]  # as it turned out
 
 
+def test_a_knock_down_that_works_is_not_out_of_line(amounts):
+    study = mfcd.Study(amounts, knockdowns={"A": 0.9}, bounds={}, strategy="random")
+    with warnings.catch_warnings(record=True, action="always") as remarks:
+        study.tell(study.preview().drop(columns="id").assign(A=2.1, B=20.2, C=0.1, D=0.3))
+    assert not any("out of line" in str(each.message) for each in remarks)
+    with pytest.warns(MfcdWarning, match="far out of line in 'A'"):
+        study.tell(study.ask().assign(A=210.0, B=20.1, C=0.2, D=0.3))
+
+
+def test_the_report_gives_a_knock_downs_level_beside_other_targets(amounts, tmp_path):
+    options = {"knockdowns": {"A": 0.5}, "knockouts": ["C"], "fixed": ["B", "D"]}
+    study = mfcd.Study(amounts, max_targets=2, untreated=1, strategy="round-robin", **options)
+    write_report(study, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f"A = {amounts['A'].mean() / 2:.6g}; C = 0" in page
+    assert "other soft intervention" in page and "<bdi>nothing</bdi>" in page
+
+
 def test_an_unknown_strength_is_learned_from_other_knock_downs(amounts):
     study, usual = mfcd.Study(amounts, knockdowns=True), amounts[list("ABCD")].mean()
     spread = amounts[list("ABCD")].std(ddof=0)
@@ -73,7 +94,9 @@ def test_a_weak_knock_down_is_worth_less_than_a_strong_one(amounts):
         ({"knockdowns": ["A"], "doses": {"A": [1]}}, "also has doses"),
         ({"knockdowns": True, "knockouts": True}, "must name"),
         ({"knockouts": ["A"], "log": ["A"]}, "logarithm"),
-        ({"untreated": -1}, "untreated"),
+        ({"knockouts": ["A"], "bounds": {"A": (10, 30)}}, "set to 0, which its bounds leave out"),
+        ({"untreated": -1}, "untreated: should be true, false or a number"),
+        ({"about": "causes_of=A"}, "or a dict with one of causes_of"),
     ],
 )
 def test_what_cannot_be_run_is_refused(amounts, options, message):
@@ -83,7 +106,12 @@ def test_what_cannot_be_run_is_refused(amounts, options, message):
 
 @pytest.mark.parametrize(
     ("untreated", "limits", "experiments", "controls"),
-    [(True, {"n": 12}, 9, 3), (True, {"budget": 3}, 2, 1), (4, {"n": 12}, 8, 4)],
+    [
+        (True, {"n": 12}, 9, 3),
+        (True, {"budget": 3}, 2, 1),
+        (True, {"n": 4}, 3, 1),
+        (4, {"n": 12}, 8, 4),
+    ],
 )
 def test_controls_fit_within_the_plan(pairs, untreated, limits, experiments, controls):
     study = mfcd.Study(pairs.sample(50), untreated=untreated, strategy="round-robin")
