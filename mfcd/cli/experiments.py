@@ -96,7 +96,7 @@ def _show(experiments: pd.DataFrame, roles: list[str], title: str) -> None:
     )
     described = experiments["intervention"].mask(in_words, experiments["setting"])
     is_control = (described == "") & (experiments["planned_intervention"] == "")
-    table = experiments.assign(intervention=described.mask(is_control, "(nothing)"))[roles]
+    table = experiments.assign(intervention=described.mask(is_control, "(untreated)"))[roles]
     show(table.rename(columns=_HEADINGS), title, _FORMATS)
 
 

@@ -51,6 +51,8 @@ def forecast(
                 f"\nSpending {number(last['cost'])} should take the width of the effect's 90% "
                 f"interval from {first['width']:.3g} to {last['width']:.3g}."
             )
+        elif round(last["uncertainty"], 1) >= round(first["uncertainty"], 1):
+            out.print(f"\nSpending {number(last['cost'])} is not expected to settle anything more.")
         else:
             out.print(
                 f"\nSpending {number(last['cost'])} should take the uncertainty from "

@@ -96,6 +96,8 @@ def plan(
     check_targets(max_targets, len(space.variables))
     question = open_question(about, posterior)
     problem = Problem(posterior, space, tuple(pending), question, seed, backend)
+    if isinstance(strategy, str):  # an experiment that sets every variable measures none
+        max_targets = min(max_targets, max(len(posterior.variables) - 1, 1))
     basket = Basket(space, budget, n, max_targets)
     if isinstance(posterior, LabelledPosterior) and isinstance(strategy, str):
         return _plan_by_label(ByLabel(posterior), problem, basket, strategy)

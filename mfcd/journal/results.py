@@ -74,8 +74,13 @@ def read_results(
     frame = with_one_control(layout.place_values(frame, hard, soft), layout.labels, layout.options)
     if terms.takes_new_labels:
         layout = layout.with_labels_of(frame[ran])
-    values = with_settings(layout.values(frame, ran), hard, layout.numbers(frame, "value"))
+    stated = layout.numbers(frame, "value")
+    values = with_settings(layout.values(frame, ran), hard, stated)
     _fill_in_planned(values, hard, ids, requests)
+    unused = ran & (hard.sum(axis=1) > 1) & ~np.isnan(stated)
+    for row in np.flatnonzero(unused & (hard & (values != stated[:, None])).any(axis=1))[:1]:
+        message = "its `value` is not used, since each of several targets has its own column"
+        warnings.warn(f"{place(frame, row)}: {message}", MfcdWarning, stacklevel=4)
     values = terms.accept(Rows(frame, present, ids, ran, values, hard, soft, levels, requests))
     check_other_columns(frame, layout, labelled=intervened is not None or bool(ids.all()))
 

@@ -34,7 +34,8 @@ class Laboratory:
         }
         fixed = {self._at("fixed", name) for name in options.fixed}
         self._knockdowns = self._knocked_down(options, fixed, first)
-        for at in self._each("knockouts", options.knockouts, options, fixed):
+        self._knockouts = self._each("knockouts", options.knockouts, options, fixed)
+        for at in self._knockouts:
             if at in self._knockdowns or self._doses.get(at, [0]) != [0]:
                 name = layout.variables[at]
                 raise InputError(f"knockouts: {name!r} also has other doses, or a knock-down")
@@ -112,7 +113,13 @@ class Laboratory:
         )
 
     def remarks(self, data: Dataset) -> Iterator[str]:
-        """Where an inferred kind leaves part of the `bounds` unused."""
+        """Where the options may not have the effect that was meant."""
+        signed = [at for at in self._knockouts if np.nanquantile(data.values[:, at], 0.25) < 0]
+        if signed:
+            yield (
+                f"knockouts set a variable to 0, but {some([data.variables[at] for at in signed])} "
+                "often read below that; give the level of a knockout under `doses` instead"
+            )
         for at, (low, high) in self._bounds.items():
             remark = _settable_domain(data, at).narrowing(data.variables[at], low, high)
             if remark and at not in self._doses:

@@ -71,7 +71,15 @@ class StudyTerms(Terms):
         return {**request.notes, "settles": "; ".join(edges)}
 
     def review(self, told: Sequence[Entry], results: Results, ledger: Ledger) -> Iterable[str]:
-        return suspect_rows(told, results, ledger, self.layout, self.laboratory.knocked_down)
+        unnamed = (results.samples.batch == "") & (results.states == "done")
+        if "batch" in self.columns and unnamed.any():
+            yield (
+                f"the batch column {self.columns['batch']!r} is blank in {unnamed.sum():,} of "
+                "these rows. All rows without a batch count as one, so drift between them passes "
+                "for effects. Name their batch, and tell them again under their ids with --correct "
+                "(`correct=True`)"
+            )
+        yield from suspect_rows(told, results, ledger, self.layout, self.laboratory.knocked_down)
 
 
 def stored_settings(layout: Layout) -> dict[str, Any]:

@@ -308,7 +308,7 @@ def test_a_question_is_asked_forecast_and_followed(started):
     printed = started("forecast s.db --budget 4 --rounds 1 --draws 1")
     assert "Spending 4 should take the uncertainty" in printed.out
     assert Path("s-forecast.png").read_bytes().startswith(b"\x89PNG")
-    assert "(nothing)" in started("ask s.db -n 2").out
+    assert "(untreated)" in started("ask s.db -n 2").out
     started("amend s.db --about", f"edges={a},{b}", "--about", f"edges={b},{c}", "--knockdown", b)
     options = mfcd.load("s.db").options
     assert (options["about"], options["knockdowns"]) == (

@@ -61,7 +61,7 @@ def test_the_report_gives_a_knock_downs_level_beside_other_targets(amounts, tmp_
     write_report(study, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert f"A = {amounts['A'].mean() / 2:.6g}; C = 0" in page
-    assert "other soft intervention" in page and "<bdi>nothing</bdi>" in page
+    assert "other soft intervention" in page and "nothing (untreated)" in page
 
 
 def test_an_unknown_strength_is_learned_from_other_knock_downs(amounts):
@@ -74,6 +74,38 @@ def test_an_unknown_strength_is_learned_from_other_knock_downs(amounts):
     study.tell(rows)
     assert offered(study)["B"].item() == pytest.approx(0.9 * usual["B"])
     assert offered(study)["D"].item() == pytest.approx(usual["D"] - 3 * spread["D"])
+
+
+@pytest.mark.parametrize("log", [[], ["A"]])
+def test_a_batchs_drift_is_no_part_of_a_knock_downs_strength(amounts, log):
+    options = {"knockdowns": ["A"], "bounds": {}, "batch": "day", "log": log}
+    study = mfcd.Study(amounts.assign(day="first"), **options)
+    rows = amounts[:2].assign(A=15.0, B=[20.1, 19.8], intervention=["A", ""], day="second")
+    study.tell(rows)
+    assert offered(study)["A"].item() == pytest.approx(amounts["A"].mean(), abs=0.1)
+
+
+def test_results_without_a_batch_are_pointed_out_and_can_be_mended(amounts):
+    study = mfcd.Study(amounts.assign(day="first"), batch="day", doses={"A": [20]}, bounds={})
+    results = study.ask().assign(B=20.2, C=0.1, D=0.3)
+    with pytest.warns(MfcdWarning, match="the batch column 'day' is blank in 1 of"):
+        study.tell(results)
+    with warnings.catch_warnings(action="error", category=MfcdWarning):
+        study.tell(results.assign(day="second"), correct=True)
+    assert study.data["day"].iloc[-1] == "second" and len(study.data) == 201
+
+
+def test_a_knockout_to_the_middle_of_the_readings_is_pointed_out(amounts):
+    with pytest.warns(MfcdWarning, match="but 'C', 'D' often read below"):
+        mfcd.Study(amounts, knockouts=True)
+
+
+def test_one_value_for_several_targets_is_pointed_out(amounts):
+    study = mfcd.Study(amounts, max_targets=4, strategy="round-robin")
+    plan = study.ask()
+    assert plan["intervention"].item() == "A;B;C"  # D is left to measure
+    with pytest.warns(MfcdWarning, match="its `value` is not used"):
+        study.tell(plan.assign(value=1.0, D=0.3))
 
 
 def test_a_weak_knock_down_is_worth_less_than_a_strong_one(amounts):
