@@ -75,7 +75,7 @@ def page_of():
             posterior=posterior,
             experiments=pd.DataFrame(columns=["state", "fidelity", "cost"]),
             history=pd.DataFrame(),
-            options={},
+            options={"about": "graph"},
             amendments=pd.DataFrame(),
             spent=0,
             budget=None,
