@@ -36,6 +36,18 @@ def with_controls(
     return plan
 
 
+def why_needed(plan: Plan, data: Dataset) -> str | None:
+    """The reason, if there is one, not to run this plan without controls."""
+    if drifts(data):
+        return "batches drift, and this plan has no untreated controls to measure that by"
+    if data.batch.any() and len({(pick.variables, pick.values) for pick in plan.picks}) == 1:
+        return (
+            "this plan has only one setting, so in a batch of its own its effects would pass for "
+            "the batch's offsets, unless there are untreated controls"
+        )
+    return None
+
+
 def drifts(data: Dataset) -> bool:
     """Whether some variable's untreated rows differ between batches, by a rank test."""
     level = np.bincount(data.level[~data.disturbed], minlength=1).argmax()

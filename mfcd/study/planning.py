@@ -8,7 +8,7 @@ from mfcd import design
 from mfcd.core.dataset import Dataset
 from mfcd.journal import Journal, Request
 from mfcd.posterior import Posterior
-from mfcd.study.controls import drifts, with_controls
+from mfcd.study.controls import why_needed, with_controls
 from mfcd.study.suspects import without_wild_rows
 from mfcd.study.terms import StudyTerms
 from mfcd.study.uncertainty import SETTLED, contradicting_warnings, is_settled, says_little
@@ -75,10 +75,10 @@ def remarks(plan: design.Plan, posterior: Posterior, terms: StudyTerms) -> Itera
     untreated = terms.options.untreated
     if plan.picks and untreated and plan.picks[-1].variables:
         yield "the plan has no room for untreated controls; allow it more experiments or money"
-    elif plan.picks and untreated is None and drifts(posterior.data):
+    elif plan.picks and untreated is None and (need := why_needed(plan, posterior.data)):
         yield (
-            "batches drift, and this plan has no untreated controls to measure that by; "
-            "amend the option `untreated` to true to get some, or to false to hear no more of it"
+            f"{need}; amend the option `untreated` to true to get some, or to false to hear no "
+            "more of it"
         )
     if plan.exhausted and doubts:
         yield (

@@ -166,6 +166,16 @@ def test_drift_without_controls_is_pointed_out(pairs):
         study.ask(n=1)
 
 
+def test_a_single_setting_is_pointed_out_where_it_would_be_a_batch_by_itself(pairs, recwarn):
+    table = pairs.sample(120).assign(day=["first", "second"] * 60)
+    study = mfcd.Study(table, batch="day", strategy="round-robin")
+    study.ask(n=2)
+    mfcd.Study(table.drop(columns="day"), strategy="round-robin").ask()
+    assert not [each for each in recwarn if "untreated" in str(each.message)]
+    with pytest.warns(MfcdWarning, match="only one setting"):
+        study.ask()
+
+
 def test_batches_that_do_not_drift_are_rarely_said_to():
     random, none, trials = np.random.default_rng(0), np.zeros((60, 5), bool), 200
 
