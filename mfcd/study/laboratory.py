@@ -36,14 +36,13 @@ class Laboratory:
         self._knockdowns = self._knocked_down(options, fixed, first)
         self._knockouts = self._each("knockouts", options.knockouts, options, fixed)
         for at in self._knockouts:
+            name = layout.variables[at]
             if at in self._knockdowns or self._doses.get(at, [0]) != [0]:
-                name = layout.variables[at]
                 raise InputError(f"knockouts: {name!r} also has other doses, or a knock-down")
             low, high = self._bounds.get(at, (0, 0))
             if not low <= 0 <= high:
-                name = layout.variables[at]
                 raise InputError(f"knockouts: {name!r} is set to 0, which its bounds leave out")
-            self._doses[at] = self._encoded(layout.variables[at], [0.0], first)
+            self._doses[at] = self._encoded(name, [0.0], first)
         listed = {*self._bounds, *self._doses, *self._knockdowns}
         for at in sorted(listed):
             self._check(at, at in fixed, first)
