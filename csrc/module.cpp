@@ -1,6 +1,8 @@
 // The one extension module. Each part of csrc/ binds itself into a submodule.
 #include <pybind11/pybind11.h>
 
+#include "common/counters.h"
+
 namespace mfcd {
 void bind_cpu(pybind11::module_ module);
 void bind_cuda(pybind11::module_ module);
@@ -10,6 +12,13 @@ void bind_sampler(pybind11::module_ module);
 PYBIND11_MODULE(_native, module) {
   mfcd::bind_cpu(module.def_submodule("cpu"));
   mfcd::bind_sampler(module.def_submodule("sampler"));
+  module.def("counters", [] {
+    using namespace mfcd::counters;
+    using pybind11::literals::operator""_a;
+    return pybind11::dict(
+        "families_scored"_a = families_scored.load(), "families_found"_a = families_found.load(),
+        "steps_done"_a = steps_done.load(), "steps_planned"_a = steps_planned.load());
+  });
 #ifdef MFCD_CUDA_ARCHITECTURES
   mfcd::bind_cuda(module.def_submodule("cuda"));
 #endif

@@ -81,6 +81,12 @@ def recording() -> bool:
 
 
 @contextmanager
+def step(name: str) -> Iterator[None]:
+    """Name a part of a stage, such as the search within a fit. It also serves as a decorator."""
+    yield
+
+
+@contextmanager
 def stage(name: str, operations: float = 0) -> Iterator[Stage]:
     """Count the enclosed work under `name`, and show it as a range in torch.profiler and Nsight.
 

@@ -13,11 +13,14 @@
 #include <thread>
 #include <vector>
 
+#include "common/interrupt.h"
+
 namespace mfcd {
 
 // Calls body(task, worker, stop) for each task in [0, count), with worker in [0, threads). Call it
 // with the GIL held; the bodies run without. A long body should return early once `stop` is set,
-// which happens when another body throws or a signal arrives; that exception is then raised here.
+// or call `leave_if_stopped`. That happens when another body throws or a signal arrives, and that
+// exception is then raised here.
 //
 // Threads live for one call, because a pool would not survive a fork. The calling thread only
 // watches for signals, which Python delivers to the main thread alone.
@@ -37,6 +40,7 @@ void parallel_for(int64_t count, int threads, Body body) {
     stop = true;
   };
   const auto work = [&](int worker) {
+    stop_request = &stop;
     try {
       for (int64_t task; !stop && (task = next++) < count;) body(task, worker, stop);
     } catch (...) {

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "common/counters.h"
 #include "common/random.h"
 
 namespace mfcd::sampler {
@@ -278,9 +279,13 @@ Draws run_chain(const Score& scorer, const Score& guide, const Graph& start,
                 const std::atomic<bool>& stop) {
   Chain chain(scorer, guide, start, seed);
   Draws draws;
-  for (int sweep = 0; sweep < schedule.warmup && !stop; ++sweep) chain.sweep(jumps, stop);
+  counters::Steps steps(schedule.warmup + int64_t(schedule.draws) * schedule.spacing);
+  const auto run = [&](int sweeps) {
+    for (; sweeps > 0 && !stop; --sweeps, steps.advance()) chain.sweep(jumps, stop);
+  };
+  run(schedule.warmup);
   for (int draw = 0; draw < schedule.draws && !stop; ++draw) {
-    for (int sweep = 0; sweep < schedule.spacing; ++sweep) chain.sweep(jumps, stop);
+    run(schedule.spacing);
     draws.graphs.push_back(chain.graph());
     draws.scores.push_back(chain.score());
   }

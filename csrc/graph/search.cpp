@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "common/counters.h"
 #include "common/random.h"
 #include "graph/climb.h"
 
@@ -46,10 +47,11 @@ class Search {
 
   Mode run(int kicks) {
     if (stop_) return {};
+    counters::Steps steps(kicks);
     settle_all();
     Ordering best = now_;
     std::map<Jump, double> jumps;  // with the score of the worse end
-    for (int kick = 0; kick < kicks && !stop_; ++kick) {
+    for (int kick = 0; kick < kicks && !stop_; ++kick, steps.advance()) {
       const Ordering before = now_;
       disturb();
       settle();

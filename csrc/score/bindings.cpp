@@ -298,8 +298,8 @@ void bind_sampler(py::module_ module) {
            })
       .def("recombine",
            [](const Scorer& scorer, const Graph& base, const std::vector<Graph>& others) {
-             const py::gil_scoped_release release;
-             return recombine(scorer, base, others);
+             return in_parallel(1, 1,
+                                [&](int, Stop) { return recombine(scorer, base, others); })[0];
            })
       .def("log_posterior",
            [](const Scorer& scorer, const Graph& graph) {

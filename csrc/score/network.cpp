@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 
+#include "common/interrupt.h"
 #include "common/random.h"
 #include "graph/climb.h"
 #include "score/columns.h"
@@ -196,6 +197,7 @@ class Trainer {
   Matrix descend(Matrix units, int steps) const {
     Point point = evaluate(std::move(units));
     for (double damping = 0.1; steps-- > 0;) {
+      leave_if_stopped();
       Point next = evaluate(step(point, damping));
       if (!(next.loss < point.loss)) {
         damping *= 6;

@@ -1,5 +1,7 @@
 #include "score/scorer.h"
 
+#include "common/counters.h"
+#include "common/interrupt.h"
 #include "graph/graphs.h"
 #include "score/coupling.h"
 #include "score/outlook.h"
@@ -205,10 +207,16 @@ FamilyPtr Scorer::find(uint64_t key) const {
   Shard& home = shard(key);
   const std::lock_guard<std::mutex> lock(home.mutex);
   const auto entry = home.families.find(key);
-  return entry == home.families.end() ? nullptr : entry->second;
+  if (entry == home.families.end()) return nullptr;
+  thread_local counters::Tally found(counters::families_found);
+  found.add();
+  return entry->second;
 }
 
 FamilyPtr Scorer::evaluate(int child, Parents parents, uint64_t key) const {
+  leave_if_stopped();
+  thread_local counters::Tally evaluated(counters::families_scored);
+  evaluated.add();
   const std::vector<Basis> options = bases(child, parents);
   const auto all = fits(child, parents, options);
   Vector evidences;

@@ -11,6 +11,7 @@ from mfcd.posterior.collapsed import misfit as signs
 from mfcd.posterior.collapsed.explore import Draws
 from mfcd.posterior.collapsed.fidelities import declared
 from mfcd.posterior.collapsed.redundancy import determined
+from mfcd.profiling import step
 
 # Chains that differ by more than this on some edge's probability have not mixed.
 MOST_DISAGREEMENT = 0.5
@@ -43,6 +44,7 @@ def convergence(draws: Draws, names: Sequence[str], notes: list[str]) -> dict[st
     }
 
 
+@step("checks")
 def misfit(
     model: Model, whole: tuple[Model, Graph], trusted: np.ndarray, notes: list[str]
 ) -> dict[str, float]:

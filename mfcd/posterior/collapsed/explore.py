@@ -7,7 +7,7 @@ import numpy as np
 from mfcd._native import sampler
 from mfcd.core.threads import thread_count
 from mfcd.model.model import Graph, Model, graph_of
-from mfcd.profiling import stage
+from mfcd.profiling import stage, step
 
 NETWORK_ROUNDS = 4
 # The chance that the shapes of mechanisms and noise say nothing about some edges' directions.
@@ -61,6 +61,7 @@ class Explorer:
     def seed(self) -> int:
         return int(self.random.integers(2**63))
 
+    @step("search")
     def search(self, model: Model, starts: list[Graph], share: float = 1) -> list[sampler.Mode]:
         """A mode from each start, best first. An empty start means a fresh one."""
         d = len(model.prior.log_odds)
@@ -101,6 +102,7 @@ class Explorer:
         others = [] if model.reading_cost else [mode.graph for mode in modes[1:]]
         return list(model.scorer.recombine(modes[0].graph, others))
 
+    @step("networks")
     def refine(self, model: Model, graph: Graph) -> tuple[Model, Graph]:
         """Alternate between fitting networks around the best graph and searching with them."""
         children = list(range(len(graph)))
@@ -123,6 +125,7 @@ class Explorer:
         spacing = max(round(sweeps / draws), 1)
         return Schedule(max(draws * spacing // 5, 10), draws, spacing)
 
+    @step("chains")
     def run(
         self,
         models: list[Model],

@@ -13,7 +13,7 @@ from mfcd.posterior.collapsed import choices, latents
 from mfcd.posterior.collapsed.explore import STUCK, Draws, Stretch, joined
 from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.collapsed.start import Start
-from mfcd.profiling import stage
+from mfcd.profiling import stage, step
 
 FEWEST_ROWS = 30
 CANDIDATES = 16  # draws of a row's hidden causes, to integrate them out
@@ -39,6 +39,7 @@ class Found:
         return self.gain > 0
 
 
+@step("hidden causes")
 def finish(start: Start) -> tuple["HiddenCauses", Found | None]:
     """Look for hidden causes, and enrich the start as far as is needed to judge them. They make a
     graph dense, which is slow to enrich."""

@@ -14,6 +14,7 @@ from mfcd.core.threads import thread_count
 from mfcd.model.cells import log_wild_density
 from mfcd.model.model import Graph, Model, children_of
 from mfcd.posterior.collapsed.choices import Pick, apart
+from mfcd.profiling import step
 
 CANDIDATES = 8
 NODES = 24  # of the quadrature over a cut value
@@ -131,6 +132,7 @@ def redrawn(model: Model, graph: Graph, random: np.random.Generator) -> Model:
     return refilled(model, graph, random) if model.samples.has_latents else model
 
 
+@step("latent cells")
 def refilled(model: Model, graph: Graph, random: np.random.Generator) -> Model:
     """The same, also where the scores need no draw because the blanks are integrated out."""
     mechanisms = [each.drawn(random.integers(2**63)) for each in model.mechanisms(graph)]
@@ -140,6 +142,7 @@ def refilled(model: Model, graph: Graph, random: np.random.Generator) -> Model:
     return completion.applied(model)
 
 
+@step("wild readings")
 def pick_wild(model: Model, graph: Graph, random: np.random.Generator, drawing: bool) -> Model:
     """The model with each suspect reading judged anew. It is the same one if no verdict changes."""
     samples = model.samples

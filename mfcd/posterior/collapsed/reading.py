@@ -9,6 +9,7 @@ from mfcd.model.model import Graph, Model
 from mfcd.posterior.collapsed import fidelities
 from mfcd.posterior.collapsed.choices import likeliest
 from mfcd.posterior.collapsed.start import Start
+from mfcd.profiling import step
 
 NOISY_PRIOR = 0.05
 GRID = (0.1, 0.15, 0.2, 0.3, 0.4, 0.55)  # its typical size, on standardised variables
@@ -22,6 +23,7 @@ def undeclared(model: Model) -> np.ndarray:
     return np.asarray(unknown & ~data.hard.all(axis=0))
 
 
+@step("reading noise")
 def shows(model: Model, graph: Graph) -> bool:
     """Whether a little of such noise would explain the data better. A graph's false edges stand in
     for the strongest traces of it, but the weaker ones remain."""
@@ -33,6 +35,7 @@ def shows(model: Model, graph: Graph) -> bool:
     return _sized(model, GRID[0]).score(graph) > model.score(graph)
 
 
+@step("reading noise")
 def with_noise(start: Start) -> tuple[Model, Graph, float]:
     """The best model with such noise, its graph, and what that gains over the start, in nats."""
     options, explorer = [_sized(start.model, std) for std in GRID], start.explorer

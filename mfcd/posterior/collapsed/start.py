@@ -17,6 +17,7 @@ from mfcd.posterior.collapsed import choices, fidelities, latents, trust
 from mfcd.posterior.collapsed.choices import likeliest
 from mfcd.posterior.collapsed.explore import Explorer
 from mfcd.posterior.knowledge import Knowledge
+from mfcd.profiling import step
 
 SWITCHES = {
     "auto": [(False, False), (False, True), (True, False), (True, True)],
@@ -33,6 +34,7 @@ Guess = tuple[Model, Graph]
 class Start:
     """A model and a graph that take turns to improve. None is a draw: the chains move on."""
 
+    @step("prepare")
     def __init__(
         self,
         data: Dataset,
@@ -59,6 +61,7 @@ class Start:
         ]
         self.dictionary = self._standing
 
+    @step("first guess")
     def sketch(self, warm: State | None) -> None:
         """Get as far as straight mechanisms with Gaussian noise allow."""
         self._guide(self._warm_graph(warm))
@@ -67,6 +70,7 @@ class Start:
         self._weigh_fidelities()
         self._prefer_curves(faithful)
 
+    @step("mechanisms")
     def enrich(self) -> None:
         """Go on to curves, shaped noise and other scales."""
         searched: set[tuple[bool, bool]] = set()
@@ -264,6 +268,7 @@ class Start:
             if not self.model.rich:
                 self._search([self.graph] * 2, share=0.1)
 
+    @step("scales")
     def _pick_scales(self) -> bool:
         """Refit the splines and take the likeliest scales. Returns whether any changed."""
         flexible, dictionary = self.model.switched(*self._flexible), []
@@ -276,6 +281,7 @@ class Start:
             self.model = self.model.on_cells(self.model.cells.with_scales(changes))
         return bool(changes)
 
+    @step("fidelities")
     def _weigh_fidelities(self) -> None:
         while levels := fidelities.learnable(self.model):
             for _ in range(ROUNDS - 1):
