@@ -6,7 +6,9 @@
 #include <optional>
 #include <string>
 
+#include "cpu/disputes.h"
 #include "cpu/driver.h"
+#include "cpu/duels.h"
 #include "cpu/level.h"
 #include "cpu/residuals.h"
 
@@ -73,6 +75,83 @@ py::array_t<T> copy_of(const std::vector<T>& values) {
   return py::array_t<T>(values.size(), values.data());
 }
 
+Designs read_design_arrays(py::handle designs) {
+  return {int64_t(py::len(designs)), int32_t(py::array(designs.attr("targets")).shape(1)),
+          field<int32_t>(designs, "targets"), field<float>(designs, "values"),
+          field<int32_t>(designs, "level")};
+}
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+// SciPy's csr_array, converted where its types differ.
+template <class T>
+struct SparseArrays {
+  Array<int64_t> first;
+  Array<int32_t> column;
+  Array<T> value;
+
+  explicit SparseArrays(py::handle matrix)
+      : first(matrix.attr("indptr")), column(matrix.attr("indices")), value(matrix.attr("data")) {}
+  Sparse<T> view() const { return {first.data(), column.data(), value.data()}; }
+};
+
+struct DisputeArrays {
+  Array<bool> only_turned;
+  SparseArrays<bool> members, holds;
+  SparseArrays<double> odds;
+  Array<double> weight;
+
+  Disputes view() const {
+    return {int32_t(only_turned.size()),
+            int32_t(weight.size()),
+            only_turned.data(),
+            members.view(),
+            holds.view(),
+            odds.view(),
+            weight.data()};
+  }
+};
+
+void bind_duels(py::module_ module) {
+  PYBIND11_NUMPY_DTYPE(Difference, duel, i, j, truth, rival);
+  module.def("compare",
+             [](py::handle layout, Array<int32_t> truth, Array<int32_t> rival, int threads) {
+               const Comparison found =
+                   compare(read_layout(layout), truth.data(), rival.data(), truth.size(), threads);
+               return py::make_tuple(copy_of(found.differences), copy_of(found.component),
+                                     copy_of(found.only_turned));
+             });
+  module.def("add_edge_weights", [](py::handle layout, py::array_t<double> probability) {
+    add_edge_weights(read_layout(layout), probability.mutable_data());
+  });
+}
+
+void bind_disputes(py::module_ module) {
+  py::class_<DisputeArrays>(module, "Disputes")
+      .def(py::init([](Array<bool> only_turned, py::handle members, py::handle holds,
+                       py::handle odds, Array<double> weight) {
+        return DisputeArrays{only_turned, SparseArrays<bool>(members), SparseArrays<bool>(holds),
+                             SparseArrays<double>(odds), weight};
+      }))
+      .def("add",
+           [](const DisputeArrays& disputes, py::handle designs, py::handle tests,
+              py::array_t<double> counted, py::array_t<double> withheld) {
+             disputes.view().add(read_design_arrays(designs), SparseArrays<float>(tests).view(),
+                                 counted.mutable_data(), withheld.mutable_data());
+           })
+      .def("gains", [](const DisputeArrays& disputes, py::handle designs, py::handle tests,
+                       py::handle state, std::optional<Array<double>> withheld) {
+        const Standing standing{field<double>(state, "distance"), field<double>(state, "survival"),
+                                field<double>(state, "total"),
+                                withheld ? withheld->data() : nullptr};
+        py::array_t<double> result(py::len(designs));
+        disputes.view().gains(read_design_arrays(designs), SparseArrays<float>(tests).view(),
+                              standing, result.mutable_data());
+        return result;
+      });
+}
+
 void bind_residual_tests(py::module_ module) {
   py::class_<ResidualTests>(module, "ResidualTests")
       .def(py::init([](py::handle layout, py::handle tests, int threads) {
@@ -86,11 +165,8 @@ void bind_residual_tests(py::module_ module) {
            py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
       .def("distances", [](const ResidualTests& tests, py::handle designs, int32_t shared,
                            int32_t repeats, int threads) {
-        const Designs arrays{int64_t(py::len(designs)),
-                             int32_t(py::array(designs.attr("targets")).shape(1)),
-                             field<int32_t>(designs, "targets"), field<float>(designs, "values"),
-                             field<int32_t>(designs, "level")};
-        const Distances found = tests.distances(arrays, shared, repeats, threads);
+        const Distances found =
+            tests.distances(read_design_arrays(designs), shared, repeats, threads);
         return py::make_tuple(copy_of(found.distance), copy_of(found.test), copy_of(found.first),
                               found.multiply_adds);
       });
@@ -99,6 +175,8 @@ void bind_residual_tests(py::module_ module) {
 }  // namespace
 
 void bind_cpu(py::module_ module) {
+  bind_duels(module);
+  bind_disputes(module);
   bind_residual_tests(module);
 
   module.def("instruction_sets", [] {

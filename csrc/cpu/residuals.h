@@ -5,16 +5,12 @@
 // the test's score is the Bhattacharyya distance between that and what the rival expects.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
-#include "common/layout.h"
+#include "cpu/samples.h"
 
 namespace mfcd::cpu {
-
-// The outcomes of one variable over which means and variances are taken.
-using Samples = std::array<float, kProbes>;
 
 struct TestList {
   int32_t truths;
@@ -28,7 +24,7 @@ struct TestList {
 
 // A row for each design, and a column for each test that it moves.
 struct Distances {
-  std::vector<int64_t> first{0};
+  std::vector<int64_t> first;
   std::vector<int32_t> test;
   std::vector<float> distance;
   int64_t multiply_adds = 0;  // in the mechanisms that had to be evaluated
@@ -45,21 +41,18 @@ class ResidualTests {
 
  private:
   struct Test {
-    const Family* family;
-    int32_t variable;
+    Mechanism rival;
     float mean, variance;  // of its residuals under observation
   };
   // One true particle at one level, under observation.
   struct World {
-    const int32_t* index;
-    const int32_t* order;
     const float* noise;
     int64_t first_test;
-    std::vector<Samples> outcomes;
+    std::vector<Mechanism> mechanisms;           // (d) parents before children
+    std::vector<Node> nodes;                     // (d)
     std::vector<float> own_error, parent_error;  // (d) variances that reading noise leaves
     bool noisy;
     std::vector<Test> tests;
-    std::vector<uint64_t> reads;  // per test, a bit for its variable and each parent, modulo 64
   };
 
   class Trial;

@@ -4,12 +4,12 @@ Feature f has the uncertainty weight[f] · log(1 + Σ odds · survival), where t
 contrasts that dispute it, and a contrast's survival falls from 1 as experiments refute it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from mfcd.core.graphs import reached
-from mfcd.design.contrasts import Duels
+from mfcd.design.contrasts import ABSENT, BACKWARD, FORWARD, Duels, numbered
 from mfcd.design.gain import padded
 from mfcd.design.question import Question
 from mfcd.kernels import Particles, layout
@@ -48,38 +48,32 @@ def features_of(question: Question, particles: Particles, duels: Duels) -> Featu
 def _pairs(question: Question, duels: Duels) -> Features:
     """The state of each pair under each truth. Before any experiment the uncertainty is
     −log P(the true state), which averages to the pair's entropy."""
-    d = duels.d
-    question = replace(question, edges=np.pad(question.edges, (0, d - len(question.edges))))
-    duel, cause, effect = duels.differences()
-    differing = np.unique(duel * d + effect)
-    asked = question.edges[cause, effect]
-    duel, cause, effect = duel[asked], cause[asked], effect[asked]
-    pair = np.minimum(cause, effect) * d + np.maximum(cause, effect)
-    once = np.unique(duel * d * d + pair, return_index=True)[1]  # a reversal differs twice
-    duel, effect, pair = duel[once], effect[once], pair[once]
+    d, edges = duels.d, np.pad(question.edges, (0, duels.d - len(question.edges)))
+    duel, i, j = (duels.differences[name].astype(np.int64) for name in ("duel", "i", "j"))
+    states = np.array([duels.differences["truth"], duels.differences["rival"]])
+    forward, backward = states == FORWARD, states == BACKWARD
+    differs = np.zeros(len(duels.component), bool)
+    differs[(duel * d + j)[forward.any(axis=0)]] = True
+    differs[(duel * d + i)[backward.any(axis=0)]] = True
+    site = duel * d + np.where(forward.any(axis=0), j, i)
 
-    names, first, feature = np.unique(
-        duels.truth[duel] * d * d + pair, return_index=True, return_inverse=True
-    )
-    truth, pair = np.divmod(names, d * d)
-    i, j = np.divmod(pair, d)
-    holder, edge = duels.graphs.nonzero()
-    held = holder.astype(np.int64) * d * d + edge
-    forward = np.isin(names, held) & question.edges[i, j]
-    reverse = np.isin(truth * d * d + j * d + i, held) & question.edges[j, i]
-    state = np.where(forward, 0, np.where(reverse, 1, 2))
-    chance = question.states(duels.probability)[state, i, j].clip(np.finfo(np.float32).eps)
-    odds = duels.rival_weight[duel] / chance[feature]
-    component = duels.component[duel * d + effect]
-    return Features(duels.truth_weight[duel[first]], feature, component, odds, differing, pair)
+    # An edge that the question does not ask for counts as absent.
+    states[forward & ~edges[i, j] | backward & ~edges[j, i]] = ABSENT
+    asked = np.flatnonzero(states[0] != states[1])
+    duel, site, pair = duel[asked], site[asked], (i * d + j)[asked]
+    first, feature = numbered(duels.truth[duel] * d * d + pair)
+    i, j = np.divmod(pair[first], d)
+    there, back = duels.probability[i, j] * edges[i, j], duels.probability[j, i] * edges[j, i]
+    chance = np.choose(states[0, asked[first]], [there, back, 1 - there - back])
+    odds = duels.rival_weight[duel] / chance.clip(np.finfo(np.float32).eps)[feature]
+    weight, differing = duels.truth_weight[duel[first]], np.flatnonzero(differs)
+    return Features(weight, feature, duels.component[site], odds, differing, pair[first])
 
 
 def _mechanisms(duels: Duels, sites: np.ndarray, differing: np.ndarray) -> Features:
     """Each variable's family, coefficients included, under each truth."""
     duel, variable = np.divmod(sites, duels.d)
-    _, first, feature = np.unique(
-        duels.truth[duel] * duels.d + variable, return_index=True, return_inverse=True
-    )
+    first, feature = numbered(duels.truth[duel] * duels.d + variable)
     weight, others = duels.truth_weight[duel[first]], np.bincount(feature, duels.rival_weight[duel])
     # Where no rival has the truth's own family, that counts for as much as the lightest rival.
     own = np.maximum(1 - others, duels.rival_weight.min())
@@ -92,7 +86,9 @@ def _effect(
 ) -> Features:
     """One feature, the effect's variance. A contrast adds half the square of the change that it
     makes to the truth's effect."""
-    d, (source, target) = duels.d, duels.union
+    d, arrays = duels.d, particles._layout
+    graphs = (arrays.index[-1, side] for side in (duels.truth, duels.rival))
+    source, target = np.hstack([layout.edges(arrays.families, arrays.parents, x) for x in graphs])
     causes = [variable for each in question.settings for variable in each.variables]
     start = np.tile(np.isin(np.arange(d), causes), (len(duels.truth), 1))
     end = np.tile(np.arange(d) == question.outcome, (len(duels.truth), 1))
@@ -102,7 +98,7 @@ def _effect(
     duel = sites[first] // d
 
     change = np.zeros(len(duel))
-    families, components = particles._layout.index[-1], duels.component.reshape(-1, d)
+    families, components = arrays.index[-1], duels.component.reshape(-1, d)
     step = max(EFFECT_CHUNK // (d * EFFECT_SAMPLES * len(question.settings)), 1)
     for part in (slice(at, at + step) for at in range(0, len(duel), step)):
         true, rival = families[duels.truth[duel[part]]], families[duels.rival[duel[part]]]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, get_index_dtype
 
 from mfcd import _native
 from mfcd.core.threads import thread_count
@@ -37,7 +37,7 @@ class ResidualTests:
             tests.variable.astype(np.int32),
             tests.rival.astype(np.int32),
             _balanced_noise(len(truths), layout.index.shape[2], seed),
-            np.ascontiguousarray((2 * probability - 1).clip(0), np.float32),
+            (2 * probability - 1).clip(0).astype(np.float32, order="C"),
         )
         self._layout, self._native = layout, None
         if backend not in ("auto", "torch"):
@@ -58,9 +58,10 @@ class ResidualTests:
                 return csr_array(
                     residual_reference.distances(layout, self._list, designs, shared, repeats)
                 )
-            threads = thread_count()
-            *arrays, work.operations = self._native.distances(designs, shared, repeats, threads)
-        return csr_array(tuple(arrays), shape=(len(designs), len(self._list.variable)))
+            found = self._native.distances(designs, shared, repeats, thread_count())
+            distance, test, first, work.operations = found
+        first = first.astype(get_index_dtype(maxval=len(test)))  # or `test` would be widened too
+        return csr_array((distance, test, first), (len(designs), len(self._list.variable)))
 
 
 def _balanced_noise(count: int, d: int, seed: int) -> np.ndarray:

@@ -25,7 +25,7 @@ def test_contrasts_keep_graphs_acyclic_and_know_when_they_keep_the_class():
     rank = random.random((16, d))
     graphs = skeleton & (rank[:, :, None] < rank[:, None, :])
     duels = draw_duels(Particles.linear(graphs * 0.5, np.ones((16, d))), random)
-    only_turned, seen = duels.only_turned(), set()
+    only_turned, seen = duels.only_turned, set()
     for duel, components in enumerate(duels.component.reshape(-1, d)):
         truth, rival = graphs[duels.truth[duel]], graphs[duels.rival[duel]]
         for component in set(components):

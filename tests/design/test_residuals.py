@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 from mfcd import Particles
 from mfcd.core.scaling import Scaling
-from mfcd.design.local import survival
+from mfcd.design.disputes import survival
 from mfcd.kernels import Designs, residuals
 
 
