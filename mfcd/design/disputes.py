@@ -17,6 +17,7 @@ from mfcd.kernels.layout import checked_designs
 from mfcd.kernels.residuals import ResidualTests
 
 CHUNK = 256  # candidates whose distances are held at once
+MOST_KEPT = 1 << 24  # distances of 8 bytes, kept for the later picks of a batch
 
 
 def survival(distance: np.ndarray) -> np.ndarray:
@@ -66,7 +67,9 @@ class Disputes:
         holds = csr_array((np.ones(len(held[0]), bool), held), (duels.d, count))
         odds = csr_array((features.odds, (contrast, features.feature)), (count, len(self.weight)))
         self._native = _native.cpu.Disputes(turned, members, holds, odds, self.weight)
-        self._odds_by_feature = odds.T
+        self._odds_by_feature, self._test_count = odds.T, len(tests.variable)
+        self._kept: dict[tuple[int, float, int], tuple[np.ndarray, np.ndarray]] = {}
+        self._room = MOST_KEPT
         self.start = self._standing(np.zeros(count))
 
     def after(self, standing: Standing, designs: Designs) -> tuple[Standing, np.ndarray]:
@@ -93,6 +96,27 @@ class Disputes:
 
     def _distances(self, designs: Designs, shared: int) -> Iterator[tuple[Designs, csr_array]]:
         designs = checked_designs(designs, self._layout)
-        for part in (slice(first, first + CHUNK) for first in range(0, len(designs), CHUNK)):
-            some = Designs(designs.targets[part], designs.values[part], designs.level[part])
-            yield some, self._tests.distances(some, self._repeats, shared)
+        for first in range(0, len(designs), CHUNK):
+            some = designs[first : first + CHUNK]
+            if shared or some.targets.shape[1] > 1:
+                yield some, self._tests.distances(some, self._repeats, shared)
+            else:
+                yield some, self._single_distances(some)
+
+    def _single_distances(self, designs: Designs) -> csr_array:
+        """Distances do not depend on the rest of a batch, so each design's are found once."""
+        columns = designs.targets[:, 0], designs.values[:, 0], designs.level
+        keys = list(zip(*(each.tolist() for each in columns), strict=True))
+        new = np.array([at for at, key in enumerate(keys) if key not in self._kept], int)
+        rows = {}
+        if len(new):
+            found = self._tests.distances(designs[new], self._repeats)
+            for at, start, end in zip(new, found.indptr[:-1], found.indptr[1:], strict=True):
+                rows[keys[at]] = found.data[start:end], found.indices[start:end]
+            if found.nnz <= self._room:
+                self._kept, self._room = self._kept | rows, self._room - found.nnz
+            if len(new) == len(designs):
+                return found
+        data, tests = zip(*(rows.get(key) or self._kept[key] for key in keys), strict=True)
+        first = np.cumsum([0, *map(len, data)], dtype=tests[0].dtype)
+        return csr_array((np.hstack(data), np.hstack(tests), first), (len(keys), self._test_count))

@@ -41,8 +41,8 @@ class OpenEdges:
 
 def most_tested(pairs: np.ndarray, nats: np.ndarray, probability: np.ndarray) -> Edges:
     """Of the `pairs` i × d + j, those whose `nats` add up to most, in their likelier directions."""
-    pairs, which = np.unique(pairs, return_inverse=True)
-    nats = np.bincount(which, nats)
+    pairs, which = np.unique(pairs[nats != 0], return_inverse=True)
+    nats = np.bincount(which, nats[nats != 0])
     best = np.argsort(-nats, kind="stable")[:MOST_NAMED]
     best = best[nats[best] > max(WORTH_NAMING, nats.max(initial=0) / 4)]
     named = (divmod(pair, len(probability)) for pair in pairs[best].tolist())

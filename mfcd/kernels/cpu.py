@@ -67,7 +67,7 @@ def counted_information(
     levels = _levels(layout, np.concatenate([designs.level, given.level]), share)
     # A level's candidates reuse each other's work, and a target's take the same branches.
     order = np.lexsort([*designs.targets.T, designs.level])
-    ordered = Designs(designs.targets[order], designs.values[order], designs.level[order])
+    ordered = designs[order]
     result = np.empty(len(designs))
     instructions, draws = instruction_set(), (samples, seed, repeats)
     sums, summed = _take_sums(layout, given, instructions, share, draws)
