@@ -16,6 +16,8 @@ namespace mfcd::sampler {
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+template <class T>
+using Strided = py::array_t<T, py::array::forcecast>;  // of any layout, and so not copied
 using Stop = const std::atomic<bool>&;
 
 template <class T>
@@ -26,6 +28,19 @@ std::vector<T> vector_from(const Array<T>& array) {
 template <class T>
 Array<T> array_from(const std::vector<T>& values) {
   return Array<T>(py::ssize_t(values.size()), values.data());
+}
+
+// Writes each column of an array to `out`, `stride` entries after the one before.
+template <class T>
+void copy_columns(const Strided<T>& array, T* out, size_t stride) {
+  constexpr py::ssize_t kRows = 256;  // at a time, which stay in the cache whatever the layout
+  const auto cells = array.template unchecked<2>();
+  for (py::ssize_t start = 0; start < cells.shape(0); start += kRows) {
+    const py::ssize_t end = std::min(start + kRows, cells.shape(0));
+    for (py::ssize_t v = 0; v < cells.shape(1); ++v) {
+      for (py::ssize_t row = start; row < end; ++row) out[v * stride + row] = cells(row, v);
+    }
+  }
 }
 
 inline Matrix matrix_from(const Array<double>& array) {

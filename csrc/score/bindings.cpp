@@ -14,8 +14,8 @@ namespace mfcd {
 namespace sampler {
 namespace {
 
-Table make_table(std::vector<Variable> variables, const Array<double>& x,
-                 const std::map<int, Array<double>>& outcomes, const Array<uint8_t>& flags,
+Table make_table(std::vector<Variable> variables, const Strided<double>& x,
+                 const std::map<int, Array<double>>& outcomes, const Strided<uint8_t>& flags,
                  const Array<int>& level, const Array<int>& batch) {
   const int n = int(x.shape(0)), d = int(x.shape(1));
   Table table{d,
@@ -27,24 +27,15 @@ Table make_table(std::vector<Variable> variables, const Array<double>& x,
               vector_from(level),
               vector_from(batch)};
   for (const auto& [v, y] : outcomes) table.y.at(v) = vector_from(y);
-  const double* inputs = x.data();
-  const uint8_t* marks = flags.data();
-  for (int row = 0; row < n; ++row) {
-    for (int v = 0; v < d; ++v) {
-      table.x[v][row] = *inputs++;
-      table.flags[size_t(v) * n + row] = *marks++;
-    }
-  }
+  copy_columns(x, table.x[0], table.x.cols);
+  copy_columns(flags, table.flags.data(), n);
   return table;
 }
 
-Cases make_cases(const Array<double>& inputs, const Array<double>& y, const Array<int>& level,
+Cases make_cases(const Strided<double>& inputs, const Array<double>& y, const Array<int>& level,
                  const Array<int>& batch, const Array<uint8_t>& soft) {
   Cases cases(int(inputs.shape(0)), int(inputs.shape(1)));
-  const double* input = inputs.data();
-  for (int s = 0; s < cases.n; ++s) {
-    for (int f = 1; f < cases.z.rows; ++f) cases.z[f][s] = *input++;
-  }
+  copy_columns(inputs, cases.z[0] + cases.z.cols, cases.z.cols);
   std::copy_n(y.data(), cases.n, cases.y.begin());
   cases.level = vector_from(level), cases.batch = vector_from(batch),
   cases.soft = vector_from(soft);
@@ -241,9 +232,9 @@ void bind_sampler(py::module_ module) {
       .def_readwrite("blur", &Variable::blur);
   py::class_<Table>(module, "Table").def(py::init(&make_table));
   py::class_<Data, std::shared_ptr<Data>>(module, "Data")
-      .def(py::init([](const Table& table, bool use_imputed) {
+      .def(py::init([](Table& table, bool use_imputed) {  // it empties the table
         const py::gil_scoped_release release;
-        return std::make_shared<Data>(table, use_imputed);
+        return std::make_shared<Data>(std::move(table), use_imputed);
       }));
   py::class_<Readings, std::shared_ptr<Readings>>(module, "Readings")
       .def(py::init([](const Table& table, const Array<double>& weight, const Array<double>& std) {

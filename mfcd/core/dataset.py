@@ -37,7 +37,27 @@ class Dataset:
     @property
     def disturbed(self) -> np.ndarray:
         """(n,) bool: the rows with an intervention or a treatment."""
-        return np.where(self.treatments, self.values != 0, self.hard | self.soft).any(axis=1)
+        return np.asarray(self.intervened | (self.values[:, self.treatments] != 0).any(axis=1))
+
+    @property
+    def intervened(self) -> np.ndarray:
+        """(n,) bool: the rows in which a variable that is no treatment was set or disturbed."""
+        if not (self.hard.any() or self.soft.any()):
+            return np.zeros(len(self.values), bool)
+        return np.asarray(((self.hard | self.soft) & ~self.treatments).any(axis=1))
+
+    def of_variables(self, some: slice) -> "Dataset":
+        """A copy of some variables' values, each of which is contiguous."""
+        return replace(
+            self,
+            variables=self.variables[some],
+            values=np.asfortranarray(self.values[:, some]),
+            hard=self.hard[:, some],
+            soft=self.soft[:, some],
+            log=self.log[some],
+            domains=self.domains[some],
+            treatments=self.treatments[some],
+        )
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """The samples that `rows` (indices or a mask) selects."""

@@ -17,6 +17,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 MOST_LEVELS: dict[Kind | None, int] = {"binary": 2, "categorical": 32, "ordinal": 128}
 TRUTH = {"false": 0.0, "true": 1.0}
 MOST_INFERRED_LEVELS = 10
+_FIRST_LOOK = 32  # values, which settle most columns without a sort
 ROWS_PER_LEVEL = 3  # with fewer, a few distinct values are just a few rows
 
 
@@ -119,6 +120,9 @@ def nearest_level(values: np.ndarray, levels: Sequence[float] | np.ndarray) -> n
 
 def infer_domain(values: np.ndarray) -> Domain:
     """The kind that a variable's own values suggest: those that were neither set nor missing."""
+    first = np.unique(values[:_FIRST_LOOK])
+    if len(first) > MOST_INFERRED_LEVELS and (first % 1).any():
+        return Domain("continuous")
     levels = np.unique(values)
     few = 2 <= len(levels) <= min(MOST_INFERRED_LEVELS, len(values) / ROWS_PER_LEVEL)
     if few or np.array_equal(levels, (0, 1)):  # false and true are binary in however few rows

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mfcd.core.blocks import quantiles
+
 FITTED_BITS = 20  # a fit reads each value to about a millionth of its variable's spread
 SPREAD_ROWS = 200  # enough to find that spread's power of two
 
@@ -43,7 +45,7 @@ class Scaling:
         # A median gap, since one wild value can squeeze all the others together.
         gaps = np.abs(np.diff(z[:: len(z) // SPREAD_ROWS + 1], axis=0))
         gaps = np.vstack([np.where(gaps > 0, gaps, np.nan), np.ones(z.shape[1])])
-        spread = np.nanmedian(gaps, axis=0).clip(max=1)
+        spread = quantiles(gaps, [0.5])[0].clip(max=1)
         step = np.exp2(np.round(np.log2(spread)) - FITTED_BITS)
         return np.round(z / step) * step
 

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from mfcd._native import sampler
+from mfcd.core.blocks import part
 from mfcd.core.scaling import Scaling
 from mfcd.model.columns import is_constant
-from mfcd.model.scales import Scale, scaling_of
+from mfcd.model.scales import PLAIN, Scale, scaling_of
 from mfcd.model.variables import Columns
 
 JITTER = 1e-3  # the spread given to a variable that has none, so that it has a density
@@ -30,23 +31,22 @@ class Cells:
     def scaling(self) -> Scaling:
         return scaling_of(self.columns, self.scales)
 
-    @cached_property
-    def inputs(self) -> np.ndarray:
-        """(n, d): what each variable's children see."""
-        inputs = np.column_stack([self.input(v, column) for v, column in enumerate(self.values.T)])
-        return np.where(self.columns.data.hard & self.passes_cut, self._uncut, inputs)
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
+        """(n, d): what each variable's children see, in the rows of a mask. Do not write to it."""
+        values = part(self.values, rows)
+        mapped = np.flatnonzero(self.passes_cut | [scale is not PLAIN for scale in self.scales])
+        inputs = values.copy("F") if len(mapped) else values
+        for v in mapped.tolist():
+            inputs[:, v] = self.input(v, values[:, v])
+            if self.passes_cut[v]:  # a setting is not cut
+                hard = self.columns.data.hard[rows, v]
+                inputs[hard, v] = self.scales[v](values[hard, v])
+        return inputs
 
-    @cached_property
-    def outcomes(self) -> dict[int, np.ndarray]:
+    def outcomes(self, rows: np.ndarray) -> dict[int, np.ndarray]:
         """What the mechanisms drew, for the variables whose input is something else."""
         apart = np.flatnonzero(self.columns.discrete | self.passes_cut).tolist()
-        return {v: self.outcome(v, self.values[:, v]) for v in apart}
-
-    @property
-    def _uncut(self) -> np.ndarray | float:
-        if not self.passes_cut.any():
-            return 0.0
-        return np.column_stack([scale(self.values[:, v]) for v, scale in enumerate(self.scales)])
+        return {v: self.outcome(v, self.values[rows, v]) for v in apart}
 
     def input(self, v: int, values: np.ndarray) -> np.ndarray:
         variable = self.columns.variables[v]
@@ -67,19 +67,28 @@ class Cells:
     def log_wild_odds(self, others: np.ndarray) -> np.ndarray:
         """Of a reading being wild, in rows that have so many `others` that are. In a row with any,
         each further number of them is half as likely."""
-        first = (1 + self.wild.any(axis=1).sum()) / (WILD_PRIOR + self.columns.fallible.sum())
         further = (others + 1) / (len(self.scales) - others) / 2
-        return np.asarray(np.log(np.where(others > 0, further, first)))
+        return np.asarray(np.log(np.where(others > 0, further, self._first_wild_odds)))
+
+    @cached_property
+    def _first_wild_odds(self) -> float:
+        fallible = np.count_nonzero(self.columns.fallible)
+        return float((1 + self.wild.any(axis=1).sum()) / (WILD_PRIOR + fallible))
 
     def log_wild_terms(self) -> float:
         """About the log prior and log density of the wild readings."""
-        odds = self.log_wild_odds(self.wild.cumsum(axis=1)[self.wild] - 1)
+        wild = self.wild[self.wild.any(axis=1)]
+        odds = self.log_wild_odds(wild.cumsum(axis=1)[wild] - 1)
         return float((log_wild_density(self.columns.values[self.wild]) + odds).sum())
 
     def with_scales(self, changes: dict[int, Scale]) -> "Cells":
         return replace(self, scales=tuple(changes.get(v, old) for v, old in enumerate(self.scales)))
 
-    def native_variable(self, v: int) -> sampler.Variable:
+    @cached_property
+    def native_variables(self) -> list[sampler.Variable]:
+        return [self._native_variable(v) for v in range(len(self.scales))]
+
+    def _native_variable(self, v: int) -> sampler.Variable:
         variable, scale, native = self.columns.variables[v], self.scales[v], sampler.Variable()
         native.kind = getattr(sampler.Kind, variable.kind)
         if variable.kind == "count":
@@ -101,8 +110,10 @@ def log_wild_density(values: np.ndarray) -> np.ndarray:
 
 def first_values(columns: Columns) -> np.ndarray:
     """The working values, with those at a limit spread beyond it as a Gaussian's tail would be."""
-    random, values = np.random.default_rng(SEED), columns.values.copy()
-    still = is_constant(np.nan_to_num(values), columns.typical & columns.own) & ~columns.discrete
+    still = is_constant(columns.values, columns.typical & columns.own) & ~columns.discrete
+    if not (still.any() or columns.censored.any()):
+        return columns.values
+    random, values = np.random.default_rng(SEED), columns.values.copy("F")
     values[:, still] += JITTER * random.standard_normal((len(values), still.sum()))
     for v in np.flatnonzero(columns.censored):
         for sign, cut in ((1, columns.below[:, v]), (-1, columns.above[:, v])):
@@ -123,10 +134,11 @@ def first_values(columns: Columns) -> np.ndarray:
 def first_cells(columns: Columns, values: np.ndarray, scales: tuple[Scale, ...]) -> Cells:
     """Cells whose blanks are drawn as if the variables were jointly Gaussian on these scales."""
     blank = columns.blank | columns.far
-    cells = Cells(columns, np.nan_to_num(values), scales, np.zeros(len(scales), bool), columns.far)
+    cells = Cells(columns, values, scales, np.zeros(len(scales), bool), columns.far)
     if not blank.any():
         return cells
-    x, values = np.where(blank, 0, cells.inputs), values.copy()
+    x = np.where(blank, 0, cells.inputs(np.ones(len(values), bool)))
+    values = values.copy("F")
     _impute(x, blank, np.random.default_rng(SEED))
     for v in np.flatnonzero(blank.any(axis=0)).tolist():
         drawn = scales[v].inverse(x[blank[:, v], v])

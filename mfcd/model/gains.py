@@ -8,6 +8,7 @@ So a low row is reflected on the log scale, and then judged like the row that is
 import numpy as np
 from scipy.special import ndtri
 
+from mfcd.core.blocks import quantiles
 from mfcd.core.dataset import Dataset
 from mfcd.model.columns import ENOUGH_ROWS
 
@@ -20,22 +21,24 @@ def low_gains(data: Dataset, peers: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """(n, d) bool: the cells that are too low by their row's common factor, as against the rows
     `peers`; and the values with those cells reflected, unless an experiment may explain them."""
     values, free = data.values, ~data.hard & ~data.treatments
-    seen = np.where(free, values, np.nan)[peers]
+    seen = np.where(free[peers], values[peers], np.nan)
     amounts = np.array([each.kind in ("continuous", "count") for each in data.domains])
     amounts &= ((seen > 0).sum(axis=0) >= ENOUGH_ROWS) & ~(seen < 0).any(axis=0)
+    low = np.zeros_like(free)
+    if amounts.sum() < 2:
+        return low, values
     logs = np.log(values, out=np.full(values.shape, np.nan), where=amounts & (values > 0))
     middle, spread = np.zeros((2, len(amounts)))
     middle[amounts], spread[amounts] = middle_and_spread(
         np.where(free, logs, np.nan)[peers][:, amounts]
     )
     amounts &= spread > 0
-    low = np.zeros_like(free)
     if amounts.sum() < 2:
         return low, values
 
     logs -= middle
     read = free & amounts & ~np.isnan(logs)
-    shift = np.ma.median(np.ma.masked_array(logs, ~read), axis=1).filled(np.nan)
+    shift = quantiles(np.where(read, logs, np.nan).T, [0.5])[0]
     # Rows may share a factor by nature, such as a cell's size. Few readings give a rough one.
     error = np.maximum(
         middle_and_spread(shift[peers, None])[1],
@@ -58,5 +61,5 @@ def low_gains(data: Dataset, peers: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 def middle_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's median and standard deviation, by measures that a few rows cannot move."""
-    low, middle, high = np.nanquantile(values, [0.25, 0.5, 0.75], axis=0).reshape(3, -1)
+    low, middle, high = quantiles(values, [0.25, 0.5, 0.75])
     return middle, (high - low) / (2 * ndtri(0.75))

@@ -11,7 +11,7 @@ from mfcd.core.kinds import Domain
 from mfcd.model.cells import SEED, Cells
 from mfcd.model.model import Graph, Model
 from mfcd.model.prior import GraphPrior
-from mfcd.model.samples import Samples, simplex
+from mfcd.model.samples import Samples
 from mfcd.model.scales import PLAIN
 from mfcd.model.variables import Columns
 
@@ -55,10 +55,11 @@ class Conditions:
     def __init__(self, model: Model) -> None:
         samples, cascade = model.samples, model.cascade
         self._x, data = samples.x, samples.data
-        self._rows = samples.conditions
+        self._rows, self._simplex = samples.conditions, samples.simplex
         self._guides = [rows[samples.guides[rows]] for rows in self._rows]
         # A pair of variables shows only in the rows where neither was filled in.
-        self._read = 1 - model.cells.columns.blank[samples.rows][samples.guides].mean()
+        blank = model.cells.columns.blank
+        self._read = 1 - (blank[samples.rows][samples.guides].mean() if blank.any() else 0)
         first = [rows[0] for rows in self._rows]
         level, hard = data.level[first], data.hard[first]
         shifted = np.where(cascade.offset[level] > 0, level + 1, 0)
@@ -75,10 +76,10 @@ class Conditions:
 
     def native(self) -> sampler.Conditions:
         d, used = self._x.shape[1], [len(rows) > 0 for rows in self._guides]
-        parts = [self._x[rows] for rows in self._guides if len(rows)]
-        points = [simplex(x) if len(x) > d + 1 else x for x in parts]
+        parts = [rows for rows in self._guides if len(rows)]
+        points = [self._simplex(rows) if len(rows) > d + 1 else self._x[rows] for rows in parts]
         sizes = np.array([len(x) for x in points])
-        counts = np.array([len(x) for x in parts])
+        counts = np.array([len(rows) for rows in parts])
         intercepts = len(np.unique(self._groups.max(axis=1)[used]))
         share = max(1 - intercepts / counts.sum(), 1e-3) * self._read**2
         return sampler.Conditions(

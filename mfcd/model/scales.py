@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from mfcd.core.blocks import at_most, part
 from mfcd.core.scaling import Scaling
 from mfcd.model.variables import Columns
 
@@ -33,6 +34,8 @@ class Scale:
         return images if self is PLAIN else _through(images, self.images, self.knots)
 
     def log_slopes(self, values: np.ndarray) -> np.ndarray:
+        if self is PLAIN:
+            return np.zeros(values.shape)
         slopes = np.diff(self.images) / np.diff(self.knots)
         return np.asarray(np.log(slopes)[np.searchsorted(self.knots[1:-1], values)])
 
@@ -57,14 +60,14 @@ def _through(x: np.ndarray, knots: np.ndarray, images: np.ndarray) -> np.ndarray
 def standing_scales(columns: Columns, v: int) -> list[Scale]:
     """The scales that need no fitting. The first is the likeliest beforehand."""
     variable, levels = columns.variables[v], columns.variables[v].levels
-    typical = columns.values[columns.typical[:, v] & ~columns.far[:, v], v]
+    typical = part(columns.values[:, v], columns.typical[:, v] & ~columns.far[:, v])
     if variable.kind == "categorical" or len(levels) == 2:
         return [Scale(levels, np.linspace(-1, 1, len(levels)))]
     if variable.kind == "ordinal":
         sizes = np.bincount(columns.outcomes(v, typical).astype(int), minlength=len(levels)) + 0.5
         scores = ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())
         return [Scale(levels, scores).standardised(typical), Scale(levels, levels, OTHER_PRIOR)]
-    read = columns.values[~columns.blank[:, v], v]
+    read = part(columns.values[:, v], ~columns.blank[:, v])
     if variable.kind == "count":
         logs = np.linspace(0, np.log(LOG_REACH * (columns.outcomes(v, read).max() + 1)), LOG_KNOTS)
         counts = np.unique(np.round(np.expm1(logs)))
@@ -76,7 +79,7 @@ def standing_scales(columns: Columns, v: int) -> list[Scale]:
     if columns.data.log[v] or not NEARLY_ZERO < low < high / LEAST_LOG_RATIO:
         return [PLAIN]
     logs = np.linspace(np.log(low / LOG_REACH), np.log(high * LOG_REACH), LOG_KNOTS)
-    return [PLAIN, Scale(np.exp(logs) - origin, logs, OTHER_PRIOR).standardised(typical)]
+    return [PLAIN, Scale(np.exp(logs) - origin, logs, OTHER_PRIOR).standardised(at_most(typical))]
 
 
 def fitted_scale(values: np.ndarray, span: np.ndarray) -> Scale | None:

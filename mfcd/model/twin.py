@@ -44,7 +44,7 @@ def evidences(samples: Samples, child: int, parents: list[int], shapes: bool) ->
             columns.append(inputs[:, [parent]])
     x = np.hstack(columns)
     found, levels = {}, len(variable.levels)
-    floor = samples.cells.native_variable(child).floor
+    floor = samples.cells.native_variables[child].floor
     from_zero = variable.kind in ("count", "ordinal") and levels != 2 and variable.cuts[0] == 0
     if shapes and (np.isfinite(floor) or from_zero):
         found["two-part"] = two_part(x, y, variable, 0 if from_zero else floor)

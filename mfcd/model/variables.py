@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from mfcd.core.blocks import at_most, compact, part
 from mfcd.core.dataset import Dataset
 from mfcd.core.kinds import Kind
 from mfcd.model.columns import FEWEST_PEERS, far_cells, lone_cells, typical_cells, working_values
-from mfcd.model.wild_rows import Usual, unread
+from mfcd.model.wild_rows import unread, wild_rows
 
 # Counts are amounts like any other once no value holds this share of them: ties are then rare.
 COARSE_SHARE = 0.05
@@ -39,36 +40,37 @@ class Columns:
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
-        self.wild_rows = Usual(data).wild_rows()
+        self.wild_rows = wild_rows(data)
         data = unread(data, self.wild_rows)
-        self.working, self.values = working_values(data)
+        self.typical = typical_cells(data)
+        self.working, self.values = working_values(data, self.typical)
+        self.values.flags.writeable = False  # cells and samples share them until something differs
         self.center = self.working.knots[:, 0]
         self.unit = np.diff(self.working.knots)[:, 0]
-        self.blank = np.isnan(data.values)
-        self.own = ~self.blank & ~data.hard  # the cells that a mechanism drew
-        self.typical = typical_cells(data)
+        self.blank = compact(np.isnan(self.values))
+        self.own = compact(~self.blank & ~data.hard)  # the cells that a mechanism drew
         self.variables = [self._describe(v) for v in range(len(data.variables))]
         self.discrete = np.array([each.discrete for each in self.variables])
         floors, ceilings = np.transpose([(each.floor, each.ceiling) for each in self.variables])
-        self.below = self.own & (self.values == floors)
-        self.above = self.own & (self.values == ceilings)
+        self.below = compact(self.own & (self.values == floors))
+        self.above = compact(self.own & (self.values == ceilings))
 
     @cached_property
     def fallible(self) -> np.ndarray:
         """(n, d) bool: the readings that may be wild one by one. An experiment's are only if its
         replicates contradict them: a surprising result is what it was run for."""
         cells = self._amounts & ~self.data.disturbed[:, None]
-        return np.asarray(cells & (cells.sum(axis=0) >= FEWEST_PEERS) | self._lone)
+        return compact(cells & (cells.sum(axis=0) >= FEWEST_PEERS) | self._lone)
 
     @cached_property
     def far(self) -> np.ndarray:
         """(n, d) bool: the readings that a fit starts by taking for wild."""
-        return far_cells(self.values, self.typical) & self.fallible | self._lone
+        return compact(far_cells(self.values, self.typical) & self.fallible | self._lone)
 
     @cached_property
     def _amounts(self) -> np.ndarray:
         real = (self.data.level == self.data.level.max())[:, None]
-        return np.asarray(real & self.own & ~self.discrete & ~self.below & ~self.above)
+        return compact(real & self.own & ~self.discrete & ~self.below & ~self.above)
 
     @cached_property
     def _lone(self) -> np.ndarray:
@@ -119,8 +121,9 @@ class Columns:
             counts, ties = np.unique(data.values[self.own[:, v], v], return_counts=True)
             if len(counts) > 1 and ties.max() >= max(COARSE_SHARE * ties.sum(), 2):
                 return Variable("count", cuts=_bins(counts, ties))
-        level = data.level[self.own[:, v]]
-        return _continuous(self.values[self.own[:, v], v][level == level.max(initial=0)])
+        own = self.own[:, v]
+        rows = own & (data.level == data.level.max(where=own, initial=0))
+        return _continuous(part(self.values[:, v], rows))
 
 
 def _bins(counts: np.ndarray, ties: np.ndarray) -> np.ndarray:
@@ -134,6 +137,8 @@ def _bins(counts: np.ndarray, ties: np.ndarray) -> np.ndarray:
 
 
 def _continuous(values: np.ndarray) -> Variable:
+    if len(few := at_most(values)) < len(values):
+        values = np.append(few, [values.min(), values.max()])  # a limit has nothing beyond it
     distinct, ties = np.unique(values, return_counts=True)
     if len(distinct) < 3 or ties.max() == 1:
         return Variable()

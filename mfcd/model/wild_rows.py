@@ -6,36 +6,72 @@ that. The verdict needs no graph, since a graph fitted to such rows would be mad
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from mfcd.core.blocks import blocks
 from mfcd.core.dataset import Dataset
 from mfcd.core.fidelity import declared_noise
 from mfcd.model.columns import ENOUGH_ROWS
 from mfcd.model.gains import FAR_OUT, NEARLY_ALL, low_gains, middle_and_spread
 
 RELATED = 2  # standard errors of a correlation
+MOST_PEERS = 20_000  # controls; they give each usual spread to about one part in 200
+
+
+def wild_rows(data: Dataset) -> np.ndarray:
+    """(n,) bool. Of very many controls, some say what is usual, and only strays are judged."""
+    peers = _controls(data)
+    if peers.sum() <= MOST_PEERS:
+        return Usual(data).wild_rows()
+    judged, spared = ~peers, np.flatnonzero(peers)
+    peers[np.random.default_rng(0).permutation(spared)[MOST_PEERS:]] = False
+    judged |= peers | _strays(data, data.values[peers])
+    wild = np.zeros(len(peers), bool)
+    wild[judged] = Usual(data.take(judged), peers[judged]).wild_rows()
+    return wild
+
+
+def _strays(data: Dataset, usual: np.ndarray) -> np.ndarray:
+    """(n,) bool: the rows that could be wild, or could repeat most of a wild row's far readings. A
+    quarter of their amounts are half as far out as that needs, perhaps once they are reflected."""
+    middle, spread = middle_and_spread(usual)
+    reach = FAR_OUT / 2 * np.where(spread > 0, spread, np.nan_to_num(usual).std(axis=0))
+    low, high = middle - reach, middle + reach
+    positive = (middle > 0) & ~(usual < 0).any(axis=0)
+    low[positive] = middle[positive] ** 2 / high[positive]
+    amounts = [each.kind in ("continuous", "count") for each in data.domains]
+    strays = np.empty(len(data.values), bool)
+    for rows in blocks(*data.values.shape):
+        values = data.values[rows][:, amounts]
+        read = (values != 0) & ~np.isnan(values)
+        outside = read & ((values < low[amounts]) | (values > high[amounts]))
+        strays[rows] = 4 * outside.sum(axis=1) > read.sum(axis=1)
+    return strays
 
 
 class Usual:
     """The amounts in a data set, measured against the real system's usual rows."""
 
-    def __init__(self, data: Dataset) -> None:
-        self._data, controls = data, _controls(data)
+    def __init__(self, data: Dataset, controls: np.ndarray | None = None) -> None:
+        self._data, controls = data, _controls(data) if controls is None else controls
         # (n, d) bool: the cells that are too low by a factor that their row shares
         self.low, values = low_gains(data, controls)
-        values = np.log(values, out=values.copy(), where=data.log)
+        values = np.log(values, out=values.copy(), where=data.log) if data.log.any() else values
         amounts = [each.kind in ("continuous", "count") for each in data.domains]
         free = ~np.isnan(values) & ~data.hard & ~data.treatments
-        usual = _usual_rows(controls, np.where(free & amounts, values, np.nan))
-        peers = np.ma.masked_array(values[usual], ~free[usual])
-        known = (peers.count(axis=0) >= ENOUGH_ROWS) & (peers.std(axis=0).filled(0) > 0)
-        mean, std = peers.mean(axis=0).filled(0), np.where(known, peers.std(axis=0).filled(1), 1)
-        self._z = np.nan_to_num((values - mean) / std) * known
+        usual = controls.copy()
+        usual[controls] = _usual_rows(np.where(free[controls] & amounts, values[controls], np.nan))
+        peers, count = np.where(free[usual], values[usual], 0), free[usual].sum(axis=0)
+        mean = peers.sum(axis=0) / np.maximum(count, 1)
+        std = np.sqrt((((peers - mean) * free[usual]) ** 2).sum(axis=0) / np.maximum(count, 1))
+        known = (count >= ENOUGH_ROWS) & (std > 0)
+        std = np.where(known, std, 1)
+        self._z = (values - mean) * (known / std)
+        self._z[np.isnan(values)] = 0
         self._readings = free & known & amounts
-        z = self._z[usual] * free[usual]
-        # The ridge leaves room for the error of slopes that were fitted to these rows.
-        self._covariance = (z.T @ z + np.eye(len(std)) * len(std)) / max(len(z), 1)
+        self._values, self._usual, self._known = values, usual, known
         self._noise_var = _noise_var(data, np.ma.masked_array(self._z, ~self._readings), std)
         self._tolerance = FAR_OUT * np.sqrt(1 + self._noise_var)
 
@@ -43,10 +79,28 @@ class Usual:
         self.far = self._readings & (np.abs(self._z) > self._tolerance[data.level])
         self.far_below = self.far & (self._z < 0)
         self.far_settings = data.hard & (np.abs(self._z) > FAR_OUT)
-        self._moved = _outside(values, usual) & self._readings
-        # (n, d) bool: the settings well beyond those of all rows with ordinary readings
-        self.untried = _outside(values, ~self.far.any(axis=1), margin=0.5) & data.hard
-        self._unrelated = (np.abs(self._covariance) * np.sqrt(len(z)) < RELATED) & known[:, None]
+
+    @cached_property
+    def untried(self) -> np.ndarray:
+        """(n, d) bool: the settings well beyond those of all rows with ordinary readings."""
+        ordinary = ~self.far.any(axis=1)
+        return np.asarray(_outside(self._values, ordinary, margin=0.5) & self._data.hard)
+
+    @cached_property
+    def _moved(self) -> np.ndarray:
+        return np.asarray(_outside(self._values, self._usual) & self._readings)
+
+    @cached_property
+    def _covariance(self) -> np.ndarray:
+        data = self._data
+        z = self._z[self._usual] * ~(data.hard[self._usual] | data.treatments)
+        # The ridge leaves room for the error of slopes that were fitted to these rows.
+        return np.asarray((z.T @ z + np.eye(z.shape[1]) * z.shape[1]) / max(len(z), 1))
+
+    @cached_property
+    def _unrelated(self) -> np.ndarray:
+        weak = np.abs(self._covariance) * np.sqrt(self._usual.sum()) < RELATED
+        return np.asarray(weak & self._known[:, None])
 
     def wild_rows(self) -> np.ndarray:
         """(n,) bool: the rows in which most readings, and at least two, have no explanation."""
@@ -94,6 +148,8 @@ class Usual:
 def unread(data: Dataset, rows: np.ndarray) -> Dataset:
     """The data with the readings in some `rows` blank. Their settings, which may be as wild, then
     bear on nothing, and become middling ones so that the blanks are not drawn far out."""
+    if not rows.any():
+        return data
     values = np.where(rows[:, None] & ~data.hard, np.nan, data.values)
     for v in np.flatnonzero(data.hard[rows].any(axis=0)):
         values[rows & data.hard[:, v], v] = np.nanquantile(values[:, v], 0.5, method="nearest")
@@ -113,12 +169,11 @@ def _controls(data: Dataset) -> np.ndarray:
     return np.asarray(controls if controls.sum() >= ENOUGH_ROWS else real)
 
 
-def _usual_rows(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """(n,) bool: the `rows`, but for those that are mostly far out."""
-    values = values[:, ~np.isnan(values[rows]).all(axis=0)]
-    middle, spread = middle_and_spread(values[rows])
+def _usual_rows(values: np.ndarray) -> np.ndarray:
+    """(n,) bool: all rows but those that are mostly far out."""
+    middle, spread = middle_and_spread(values)
     far = (np.abs(values - middle) > FAR_OUT * spread) & (spread > 0)
-    return np.asarray(rows & (2 * far.sum(axis=1) <= (~np.isnan(values)).sum(axis=1)))
+    return np.asarray(2 * far.sum(axis=1) <= (~np.isnan(values)).sum(axis=1))
 
 
 def _noise_var(data: Dataset, z: np.ma.MaskedArray, std: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.tables.cells import text
+from mfcd.tables.header import Header
 from mfcd.tables.limits import check_length
 from mfcd.tables.selection import Selection, column_names
 
@@ -63,7 +64,7 @@ def _frame(matrix: Any, names: list[str], obs: pd.DataFrame, selection: Selectio
     for at in labels:
         frame[frame.shape[1]] = obs.iloc[:, at].array
     frame.columns = [names[at] for at in chosen] + [annotations[at] for at in labels]
-    frame.attrs = {"header": names + annotations}
+    frame.attrs = {"header": Header(names + annotations)}
     return frame
 
 

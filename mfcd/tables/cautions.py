@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from mfcd.core.blocks import row_digests
 from mfcd.core.errors import MfcdWarning
 from mfcd.core.fidelity import Fidelity
 from mfcd.tables.categories import is_blank
@@ -18,7 +19,9 @@ _FINE = 0.9  # a column with this share of distinct values all but identifies a 
 
 def warn_of_repeated_rows(frame: pd.DataFrame, values: np.ndarray) -> None:
     """Rows pasted twice pass for twice the evidence. Small counts, though, recur by chance."""
-    repeated = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).duplicated().to_numpy()
+    repeated = pd.Index(row_digests(values)).duplicated()
+    if not repeated.any():
+        return
     repeated = repeated & ((~np.isnan(values)).sum(axis=1) > 1)
     distinct = len(values) - repeated.sum()
     if not repeated.any() or distinct < _FEWEST_ROWS:

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from mfcd.core.errors import InputError
 from mfcd.tables.dialect import COMMENT, Dialect, find_dialect, unaligned
-from mfcd.tables.header import HEAD_ROWS
+from mfcd.tables.header import HEAD_ROWS, Header
 from mfcd.tables.limits import check_length, check_width
 from mfcd.tables.orientation import from_rows
 from mfcd.tables.selection import Selection
@@ -32,7 +32,7 @@ def read_delimited(path: Path, selection: Selection) -> pd.DataFrame:
     del content
     frame = _parse(body, dialect.separator, dialect.header_line, len(names), chosen)
     frame.columns = [names[index] for index in chosen]
-    frame.attrs.update(separator=dialect.separator, header=names)
+    frame.attrs.update(separator=dialect.separator, header=Header(names))
     return frame
 
 

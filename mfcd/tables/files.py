@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Collection
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +16,7 @@ from pandas.api.types import is_numeric_dtype
 from mfcd.core.errors import InputError
 from mfcd.core.memory import enough_memory
 from mfcd.tables.cells import as_strings, is_number, text
-from mfcd.tables.header import HEAD_ROWS
+from mfcd.tables.header import HEAD_ROWS, Header
 from mfcd.tables.limits import check_length, check_width
 from mfcd.tables.orientation import transposed
 from mfcd.tables.selection import Selection
@@ -134,7 +135,7 @@ def _read_parquet(path: Path, selection: Selection, transpose: bool) -> pd.DataF
         chosen = [stored[at] for at in selection.with_first(names, rows)]
         cells = file.read(chosen, use_threads=False, use_pandas_metadata=True)
     frame = selection.of(cells.to_pandas(use_threads=False))
-    frame.attrs["header"] = names
+    frame.attrs["header"] = Header(names)
     return frame
 
 
@@ -153,8 +154,8 @@ def _tidy(frame: pd.DataFrame, selection: Selection, categories: Categories) -> 
     """Drop empty rows, unnamed empty columns, an exported index and an unwanted first column."""
     unwanted = int(frame.shape[1] > 0 and not selection.wants(frame.columns[0]))
     filled = np.zeros(frame.shape, bool, order="F")
-    for at in range(unwanted, frame.shape[1]):
-        filled[:, at] = _filled(frame.iloc[:, at])
+    for at, (_, column) in islice(enumerate(frame.items()), unwanted, None):
+        filled[:, at] = _filled(column)
     rows, columns = filled.any(axis=1), np.asarray(filled.any(axis=0))
     frame = frame if rows.all() else frame[rows]
     refuse_summaries(frame, categories)
@@ -173,7 +174,7 @@ def _tidy(frame: pd.DataFrame, selection: Selection, categories: Categories) -> 
 
 def _filled(column: pd.Series) -> np.ndarray:
     if is_numeric_dtype(column):
-        return column.notna().to_numpy()
+        return np.asarray(pd.notna(column.array))
     return (as_strings(column).str.strip() != "").to_numpy(bool, na_value=False)
 
 

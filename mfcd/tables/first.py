@@ -71,7 +71,7 @@ def read_table(
     options, labels = find_labels(frame, variables, options)
     frame = with_one_control(frame, labels, options)
     with enough_memory("reading the table", len(frame) * len(variables)):
-        values = to_numbers(frame[variables], _TEXT_ADVICE, skip=labels)
+        values = to_numbers(frame, _TEXT_ADVICE, skip=labels, names=variables)
     clear_codes(values, options.missing)
     if wanted is None and not any(name in named for name in variables[:1]):
         variables, values = without_counter(variables, values)
@@ -80,7 +80,7 @@ def read_table(
     if set(variables) <= set(treatments):
         raise InputError("every variable is a treatment, so the table has nothing to act on")
 
-    warn_of_points(frame[[name for name in variables if name not in labels]])
+    warn_of_points(frame, [name for name in variables if name not in labels])
     unused = sorted(set(frame.attrs["header"]) - set(variables))
     layout = Layout(variables, options, unused, labels)
     if options.log is True and (switches := _switches(values) & layout.log).any():

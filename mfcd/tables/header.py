@@ -8,6 +8,13 @@ from mfcd.tables.cells import is_number
 HEAD_ROWS = 60  # how far down the header may lie
 
 
+class Header(tuple[str, ...]):
+    """Every column's name, as a frame's `attrs["header"]`."""
+
+    def __deepcopy__(self, memo: object) -> "Header":
+        return self  # pandas copies the attrs whenever a column is looked up
+
+
 def find_header(head: Sequence[Sequence[str]]) -> int:
     """The position of the first row that has a name above all the data."""
     filled = [{index for index, cell in enumerate(row) if cell} for row in head]

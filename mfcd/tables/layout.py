@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from mfcd.core.blocks import part
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position, unknown
 from mfcd.core.fidelity import declared_noise
@@ -134,11 +135,14 @@ class Layout:
                     f"{place(frame, int(np.argmax(codes == code)))}, column {column.name!r}: "
                     f"{error}. A control is left blank, or its label is listed under `controls`"
                 ) from None
-        hard, soft = masks[:, codes]
+        targets = np.zeros((2, len(frame), len(self.variables)), bool)
+        rows = np.asarray(masks.any(axis=(0, 2)))[codes] | (intervened is not None)
+        hard, soft = masks[:, codes[rows]]
         if intervened is not None:
             hard |= _check_mask(intervened, self.variables, hard.shape)
         hard, soft = hard | soft & self.treatments, soft & ~self.treatments
-        return hard & ~self.always_soft, soft & ~hard | hard & self.always_soft
+        targets[:, rows] = hard & ~self.always_soft, soft & ~hard | hard & self.always_soft
+        return targets[0], targets[1]
 
     def levels(self, frame: pd.DataFrame) -> np.ndarray:
         """Each row's position among the fidelities; -1 where blank."""
@@ -168,20 +172,21 @@ class Layout:
         """Complete and check the frame's rows, given what has been read from them."""
         hard, soft = targets
         levels = np.where(levels < 0, len(self.fidelities) - 1, levels)
-        unset = hard & np.isnan(values)
-        if unset.any():
+        if hard.any() and (unset := hard & np.isnan(values)).any():
             single = unset & (hard.sum(axis=1) == 1)[:, None]
             values = np.where(single, self.numbers(frame, "value")[:, None], values)
-        for row, at in np.argwhere(hard & np.isnan(values))[:1]:
-            raise InputError(
-                f"{place(frame, row)}: {self.variables[at]!r} was set, "
-                "but its column does not say to which value"
-            )
+            for row, at in np.argwhere(hard & np.isnan(values))[:1]:
+                raise InputError(
+                    f"{place(frame, row)}: {self.variables[at]!r} was set, "
+                    "but its column does not say to which value"
+                )
         if self.treatments.any():
             values = np.where(self.treatments & np.isnan(values), 0.0, values)
             hard = hard | self.treatments & (values != 0)
-        unread = ~self.measured[levels] & ~hard & ~np.isnan(values)
-        if unread.any():
+        if (
+            not self.measured.all()
+            and (unread := ~self.measured[levels] & ~hard & ~np.isnan(values)).any()
+        ):
             row, at = np.argwhere(unread)[0]
             warnings.warn(
                 f"left out {unread.sum()} cells that their fidelity does not measure, such as "
@@ -190,7 +195,7 @@ class Layout:
                 stacklevel=4,
             )
             values = np.where(unread, np.nan, values)
-        nonpositive = np.argwhere((values <= 0) & self.log)
+        nonpositive = np.argwhere((values <= 0) & self.log) if self.log.any() else ()
         for row, at in nonpositive[:1]:
             raise InputError(
                 f"{place(frame, row)}, column {self.variables[at]!r}: {values[row, at]:g} has no "
@@ -198,7 +203,7 @@ class Layout:
                 "and list any code for not measured under `missing`"
             )
         batch = to_text(self.label(frame, "batch")).astype(str)
-        return Samples(np.ascontiguousarray(values), hard, soft, levels, batch)
+        return Samples(values, hard, soft, levels, batch)
 
     def check_kinds(
         self, frame: pd.DataFrame, samples: Samples, earlier: Sequence[Samples] = ()
@@ -210,7 +215,7 @@ class Layout:
             if self.treatments[at] and (labels := self.labels.get(name)):
                 check_level_count(name, len(labels))
                 continue
-            column = pd.Series(samples.values[:, at], frame.index, name=name)
+            column = pd.Series(samples.values[:, at], frame.index, name=name, copy=False)
             if name not in self.labels and kind != "categorical":
                 lenient = name in named or not self.options.refuses_codes
                 check_codes(column, samples.hard[:, at], _column(earlier, at), lenient)
@@ -224,7 +229,7 @@ class Layout:
             return self._treatment_domain(column, at)
         measured = ~np.isnan(column)
         if kind is None:
-            return infer_domain(column[measured & ~samples.hard[:, at]])
+            return infer_domain(part(column, measured & ~samples.hard[:, at]))
         levels = tuple(np.unique(column[measured]).tolist()) if kind in MOST_LEVELS else ()
         labels = self.labels.get(self.variables[at])
         shown = tuple(labels[int(level)] for level in levels) if labels else ()

@@ -17,6 +17,7 @@ _FIRST = [whole + part for whole in _NINES for part in (0, 0.9, 0.99)] + [999.25
 _FURTHER = [
     each for nines in _NINES for each in (nines - 1, nines - 2, nines / 9 * 8, nines / 9 * 7)
 ]
+_SMALLEST = min(_FURTHER)
 _FAR = 3  # a code lies this many times the range of a column's other values away from them
 _FEWEST_OTHERS = 5
 
@@ -77,6 +78,8 @@ def check_codes(
     lie far from its readings, so only -999 and below are suspect.
     """
     values = column.to_numpy()
+    if max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) < _SMALLEST:
+        return
     code = _find_code(values[~hard | (values <= -_NINES[1])], values, earlier)
     if code is None:
         return
@@ -96,7 +99,7 @@ def _find_code(
 ) -> float | None:
     suspects = suspects[~np.isnan(suspects)]
     for code in (suspects.min(), suspects.max()) if len(suspects) else ():
-        if abs(code) < min(_FURTHER) or not _among(code, _FIRST + _FURTHER) or code in earlier():
+        if abs(code) < _SMALLEST or not _among(code, _FIRST + _FURTHER) or code in earlier():
             continue
         repeats = int((suspects == code).sum()) > 1
         others = np.append(values, earlier())

@@ -28,18 +28,23 @@ _TRUTH_OR_BIT = r"^(true|false|[01]([.,]0*)?)$"
 _EITHER_WAY = r"^\s*[+\-−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 
 
-def to_numbers(frame: pd.DataFrame, advice: str = "", skip: Container[str] = ()) -> np.ndarray:
-    """The frame as float64, NaN where blank and in the columns to `skip`.
-
-    `advice` ends the error for a column of text.
-    """
-    values = np.full(frame.shape, np.nan, order="F")
+def to_numbers(
+    frame: pd.DataFrame, advice: str = "", skip: Container[str] = (), names: list[str] | None = None
+) -> np.ndarray:
+    """The frame, or its columns of some `names`, as float64: NaN where blank and in the columns to
+    `skip`. `advice` ends the error for a column of text."""
+    if names is not None and names != list(frame.columns):
+        attrs, cells = frame.attrs, {name: frame[name].array for name in names}
+        frame = pd.DataFrame(cells, frame.index, copy=False)  # frame[names] would copy them
+        frame.attrs = attrs
+    values = np.empty(frame.shape, order="F")
     written: dict[int, pa.Array] = {}
     for at, (name, column) in enumerate(frame.items()):
-        if name in skip:
-            continue
-        if is_numeric_dtype(column) and not is_complex_dtype(column):
+        if name not in skip and is_numeric_dtype(column) and not is_complex_dtype(column):
             values[:, at] = column.to_numpy(np.float64, na_value=np.nan)
+            continue
+        values[:, at] = np.nan
+        if name in skip:
             continue
         if column.dtype == object:  # as from a spreadsheet: true numbers among text
             true = column.map(lambda cell: isinstance(cell, float) or _is_small(cell)).to_numpy(
@@ -56,7 +61,8 @@ def to_numbers(frame: pd.DataFrame, advice: str = "", skip: Container[str] = ())
         for at, numbers in zip(written, parsed, strict=True):
             np.copyto(values[:, at], numbers, where=~np.isnan(numbers))
         _check_thousands(frame, written, values)
-    for row, at in np.argwhere((values > _LARGEST) | (values < -_LARGEST))[:1]:
+    if (too_large := (values > _LARGEST) | (values < -_LARGEST)).any():
+        row, at = np.argwhere(too_large)[0]
         raise InputError(
             f"{_cell(frame, row, at)} is infinite or too large; leave a failed reading blank"
         )
@@ -107,12 +113,12 @@ def _check_thousands(frame: pd.DataFrame, written: dict[int, pa.Array], values: 
         )
 
 
-def warn_of_points(frame: pd.DataFrame) -> None:
+def warn_of_points(frame: pd.DataFrame, variables: list[str]) -> None:
     """Semicolons go with decimal commas, so among them 1.556 may well be 1556. A table that has no
     other kind of number to show what its points are is read with decimal points."""
     if frame.attrs.get("separator") != ";":
         return
-    first = None
+    frame, first = frame[variables], None
     for at in range(frame.shape[1]):
         cells = as_strings(frame.iloc[:, at])
         either = cells.str.contains(_EITHER_WAY.replace("[.,]", "[.]")).to_numpy(

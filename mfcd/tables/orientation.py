@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.tables.cells import fold, is_number, text, to_text
+from mfcd.tables.header import Header
 from mfcd.tables.limits import check_length, check_width
 from mfcd.tables.numerals import loose_numbers
 from mfcd.tables.row_names import row_names
@@ -39,7 +40,7 @@ def transposed(frame: pd.DataFrame, selection: Selection) -> pd.DataFrame:
     chosen = selection.positions(list(names), frame.shape[1])
     turned = frame.iloc[chosen].T.infer_objects()
     turned.index, turned.columns = pd.Index(header), names[chosen]
-    turned.attrs = {"header": list(names)}
+    turned.attrs = {"header": Header(names)}
     return turned
 
 
@@ -54,7 +55,7 @@ def from_rows(rows: Iterable[list[str]], samples: list[str], selection: Selectio
             check_length(len(samples), variables := variables + selection.counts(name))
             columns[len(names)] = pd.arrays.ArrowStringArray(pa.array(row[1:], pa.large_string()))
     frame = pd.DataFrame(columns, pd.Index(samples))
-    frame.columns, frame.attrs = names, {"header": header}
+    frame.columns, frame.attrs = names, {"header": Header(header)}
     return frame
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from mfcd.core.errors import MfcdWarning
 from mfcd.core.kinds import TRUTH
@@ -27,6 +27,8 @@ def row_names(frame: pd.DataFrame) -> pd.Series | None:
 
 def holds_text(column: pd.Series) -> bool:
     """Whether most of the first cells that are filled are text, and not numbers written as text."""
+    if is_numeric_dtype(column):
+        return False
     first = column.iloc[:_LOOKED_AT].astype(object)
     if infer_dtype(first) not in ("string", "mixed-integer", "mixed"):
         return False

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mfcd.core.errors import InputError
 from mfcd.tables.cells import fold, text
+from mfcd.tables.header import Header
 from mfcd.tables.limits import check_length, check_width
 
 INDEX_NAMES = ("index", "level_0", "row", "sample", "#", "no", "no.", "nr")
@@ -54,7 +55,7 @@ class Selection:
         if len(chosen) < len(names):
             frame = frame.iloc[:, chosen]
         frame = frame.copy(deep=False)
-        frame.columns, frame.attrs = [names[at] for at in chosen], {"header": names}
+        frame.columns, frame.attrs = [names[at] for at in chosen], {"header": Header(names)}
         return frame
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from mfcd.core.dataset import Dataset
+from mfcd.model.columns import replicates
 from mfcd.posterior.assumptions.feedback import normal_scores
 
 FALSE_ALARM = 1e-4
@@ -22,7 +23,9 @@ def dependent_variables(data: Dataset, residuals: np.ndarray) -> list[int]:
     zero given the past, so their total over the root of their squares is about Gaussian.
     """
     totals, squares = np.zeros((2, len(WINDOWS), len(data.variables)))
-    for rows in _conditions(data):
+    for rows in replicates(data, np.arange(len(residuals))):
+        if len(rows) < FEWEST_ROWS:
+            continue
         z = _unsorted(data.values[rows], residuals[rows])
         before = np.cumsum(z, axis=0) - z
         for at, window in enumerate(WINDOWS):
@@ -35,24 +38,14 @@ def dependent_variables(data: Dataset, residuals: np.ndarray) -> list[int]:
     return [int(v) for v in ranked if tests[v] > -ndtri(FALSE_ALARM / totals.size)]
 
 
-def _conditions(data: Dataset) -> list[np.ndarray]:
-    """The larger sets of rows that have the same fidelity, batch and settings."""
-    targets = (data.hard | data.soft).any(axis=0)
-    settings = np.where(data.hard, data.values, np.where(data.soft, np.inf, -np.inf))[:, targets]
-    labels = np.column_stack([data.level, data.batch, settings])
-    _, condition, sizes = np.unique(labels, axis=0, return_inverse=True, return_counts=True)
-    return [np.flatnonzero(condition.ravel() == at) for at in np.flatnonzero(sizes >= FEWEST_ROWS)]
-
-
 def _unsorted(values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """The residuals' normal scores, less what they owe to columns that the rows were sorted by."""
-    one = np.zeros(len(values))
-    z = np.nan_to_num(normal_scores(np.where(residuals == 0, np.nan, residuals), one))
+    z = np.nan_to_num(normal_scores(np.where(residuals == 0, np.nan, residuals)))
     keys = _sort_keys(values)
     if not keys:
         return z
     curves = [np.ones(len(z))]
-    for key in normal_scores(values[:, keys], one).T:
+    for key in normal_scores(values[:, keys]).T:
         knots = np.nanquantile(key, np.arange(KNOTS + 1) / KNOTS, method="nearest")
         curves += [np.nan_to_num(key - knot).clip(0) for knot in np.unique(knots)]
         curves += [key == knots[0], key == knots[-1], np.isnan(key)]  # limits and blanks

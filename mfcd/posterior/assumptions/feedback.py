@@ -8,11 +8,11 @@ that move none of the others are taken away in turn, and any that remain hold a 
 from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp, ndtri
 
+from mfcd.core.blocks import blocks
 from mfcd.core.dataset import Dataset
 
 # At most this chance that a last variable seems to move another. A false alarm needs every last
@@ -26,14 +26,20 @@ TILTS = np.geomspace(0.25, 2, 13)  # tried for a tail's bound, as multiples of a
 def feedback_loops(data: Dataset, without: Collection[int] = ()) -> list[list[int]]:
     """Sets of variables whose experiments show that they move each other."""
     disturbed = (data.hard | data.soft) & ~data.treatments
-    targets = np.flatnonzero(disturbed[disturbed.sum(axis=1) == 1].any(axis=0))
+    count = disturbed.sum(axis=1)
+    targets = np.flatnonzero(disturbed[count == 1].any(axis=0))
     left = [int(v) for v in targets if v not in without]
     if len(left) < 2:
         return []
     labels = np.column_stack([data.level, data.batch, data.values[:, data.treatments]])
     stratum = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
-    scores = normal_scores(data.values, stratum)
-    trials = {target: Trial(data, scores, stratum, target) for target in left}
+    scores = np.empty(data.values.shape)
+    for rows in np.split(np.argsort(stratum, kind="stable"), np.bincount(stratum).cumsum()[:-1]):
+        for some in blocks(len(data.variables), len(rows)):
+            scores[rows, some] = normal_scores(data.values[rows, some])
+    trials = {
+        t: Trial(data, scores, stratum, t, disturbed[:, t] & (count == 1), count == 0) for t in left
+    }
     while len(left) > 1:
         moving = [t for t in left if trials[t].moves_any([v for v in left if v != t])]
         if moving == left:
@@ -42,10 +48,18 @@ def feedback_loops(data: Dataset, without: Collection[int] = ()) -> list[list[in
     return []
 
 
-def normal_scores(values: np.ndarray, stratum: np.ndarray) -> np.ndarray:
-    """Each value's rank in its column and stratum, as a Gaussian. Blanks stay NaN."""
-    groups = pd.DataFrame(values).groupby(stratum)
-    return np.asarray(ndtri((groups.rank() - 0.5) / groups.transform("count")))
+def normal_scores(values: np.ndarray) -> np.ndarray:
+    """Each value's rank in its column, as a Gaussian. Ties share theirs, and blanks stay NaN."""
+    order, places = np.argsort(values.T), np.arange(len(values))
+    ranked = np.take_along_axis(values.T, order, 1)
+    starts = np.diff(ranked, prepend=np.nan, append=np.nan) != 0  # of each run of equal values
+    first = np.maximum.accumulate(places * starts[:, :-1], axis=1)
+    last = np.minimum.accumulate(np.where(starts[:, 1:], places, len(places))[:, ::-1], axis=1)
+    read = ~np.isnan(ranked)
+    shares = (first + last[:, ::-1] + 1) / (2 * read.sum(axis=1, keepdims=True).clip(1))
+    scores = np.empty(ranked.shape)
+    np.put_along_axis(scores, order, ndtri(np.where(read, shares, np.nan)), 1)
+    return scores.T
 
 
 class Trial:
@@ -53,11 +67,16 @@ class Trial:
     with the same fidelity, batch and treatments. Where the variable has no effect, its doses could
     as well be dealt to the rows of a stratum in any other way."""
 
-    def __init__(self, data: Dataset, scores: np.ndarray, stratum: np.ndarray, target: int) -> None:
-        disturbed = (data.hard | data.soft) & ~data.treatments
-        count = disturbed.sum(axis=1)
-        treated = disturbed[:, target] & (count == 1)
-        self._rows = (treated | (count == 0)) & np.isin(stratum, stratum[treated])
+    def __init__(
+        self,
+        data: Dataset,
+        scores: np.ndarray,
+        stratum: np.ndarray,
+        target: int,
+        treated: np.ndarray,
+        controls: np.ndarray,
+    ) -> None:
+        self._rows = (treated | controls) & np.isin(stratum, stratum[treated])
         self._scores, self._target = scores, target
         self._stratum = np.unique(stratum[self._rows], return_inverse=True)[1]
         places = np.arange(len(self._stratum))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from mfcd.core.dataset import Dataset
 from mfcd.model.model import Graph, Model
@@ -24,7 +25,7 @@ def convergence(draws: Draws, names: Sequence[str], notes: list[str]) -> dict[st
     """How well the chains agree on the edges' probabilities."""
     chains, length = draws.scores.shape
     draw, cause, effect = draws.edges.astype(np.int64).T
-    distinct, edge = np.unique(cause << 32 | effect, return_inverse=True)
+    edge, distinct = pd.factorize(cause << 32 | effect, sort=True)
     counts = np.bincount(edge * chains + draw // length, minlength=len(distinct) * chains)
     probability = counts.reshape(-1, chains) / length
     spread = np.ptp(probability, axis=1)
@@ -52,20 +53,20 @@ def misfit(
 
     The `whole` model and its graph have any hidden causes as further variables.
     """
-    all_residuals = signs.normal_residuals(*whole)
-    residuals, of_hidden = np.hsplit(all_residuals, [model.samples.x.shape[1]])
-    of_hidden[:] = 0
-    strays = np.flatnonzero(model.samples.rows)[signs.outlying_rows(residuals)]
+    samples, d = model.samples, model.samples.x.shape[1]
+    kept, rows = signs.checked_rows(samples), samples.rows.copy()
+    residuals, strays = signs.residuals_and_outliers(*whole, kept, d)
+    strays, rows[samples.rows] = np.flatnonzero(samples.rows)[strays], kept
     wild = model.cells.wild.any(axis=1) | model.cells.columns.wild_rows
     strays = np.union1d(strays, np.flatnonzero(wild))
-    notes += determined(model.cells.columns)
+    notes += determined(model.cells.columns, rows | ~samples.rows)
     notes += _fidelities(model, trusted)
-    notes += _rows(model, residuals, strays)
+    notes += _rows(model.on_rows(rows), residuals[:, :d], strays)
     tame = ~model.cells.columns.wild_rows
     entered = trusted[model.samples.whole.level[tame]].sum() / model.samples.rows[tame].sum()
     if entered > 1:
         notes.append(f"the rows are repeated, so {entered:.1f} of them count as one")
-    notes += _residuals(*whole, all_residuals)
+    notes += _residuals(whole[0].on_rows(rows), whole[1], residuals)
     return {"outliers": len(strays), "temperature": float(entered)}
 
 

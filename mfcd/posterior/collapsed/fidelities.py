@@ -30,7 +30,8 @@ def declared(samples: Samples) -> np.ndarray:
     noise[-1] = np.where(np.isnan(noise[-1]), 0, noise[-1])
     # A discrete reading has no added noise: its errors are a departure of the mechanism.
     exact = samples.cells.columns.discrete & ~np.isinf(noise)
-    return np.where(exact, 0, noise * model_units(samples))
+    stated = (np.isfinite(noise) & (noise > 0)).any()
+    return np.where(exact, 0, noise * model_units(samples) if stated else noise)
 
 
 def model_units(samples: Samples) -> np.ndarray:
@@ -78,7 +79,7 @@ def log_prior(model: Model) -> float:
 
 def learnable(model: Model) -> list[int]:
     """The levels that have data, and higher levels' data to be compared with. Highest first."""
-    return np.unique(model.samples.data.level)[-2::-1].tolist()
+    return model.samples.levels[-2::-1].tolist()
 
 
 def learn(model: Model, graph: Graph) -> Model:

@@ -67,7 +67,7 @@ def _redrawn(start: Start, switches: choices.Switches, model: Model, graph: Grap
 def _real_edges(model: Model, stretch: Stretch, seed: int) -> Stretch:
     """The draws without the edges that only a lower fidelity's own mechanisms have."""
     samples = model.samples
-    loose = np.flatnonzero(model.cascade.loose[np.unique(samples.data.level)].any(axis=0)).tolist()
+    loose = np.flatnonzero(model.cascade.loose[samples.levels].any(axis=0)).tolist()
     if not loose:
         return stretch
     real = model.on_rows(samples.rows & (samples.whole.level == samples.data.level.max()))

@@ -10,9 +10,11 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from mfcd._native import sampler
+from mfcd.core.blocks import part
 from mfcd.core.threads import thread_count
 from mfcd.model.cells import log_wild_density
 from mfcd.model.model import Graph, Model, children_of
+from mfcd.model.samples import columns_at
 from mfcd.posterior.collapsed.choices import Pick, apart
 from mfcd.profiling import step
 
@@ -29,12 +31,14 @@ class Completion:
         samples = model.samples
         self.cells, self.data, self.bias = samples.cells, samples.data, samples.bias
         self.graph, self.children, self.mechanisms = graph, children_of(graph), mechanisms
-        self.x, self.y = samples.x.copy(), {v: y.copy() for v, y in samples.y.items()}
-        self.values = self.cells.values[samples.rows]
-        columns = self.cells.columns
-        self.below, self.above = columns.below[samples.rows], columns.above[samples.rows]
-        self.wild, self.readings = self.cells.wild[samples.rows], columns.values[samples.rows]
-        self.latent = columns.blank[samples.rows] | self.below | self.above | self.wild
+        self.x, self.y = samples.x.copy("F"), {v: y.copy() for v, y in samples.y.items()}
+        columns, rows = self.cells.columns, samples.rows
+        self.values, self.wild = (
+            np.array(part(each, rows)) for each in (self.cells.values, self.cells.wild)
+        )
+        self.below, self.above = part(columns.below, rows), part(columns.above, rows)
+        self.readings = part(columns.values, rows)
+        self.latent = part(columns.blank, rows) | self.below | self.above | self.wild
 
     def redraw(self, v: int, random: np.random.Generator) -> None:
         rows = np.flatnonzero(self.latent[:, v])
@@ -73,7 +77,7 @@ class Completion:
             self.y[v][rows] = self.cells.outcome(v, values)
 
     def applied(self, model: Model) -> Model:
-        values, wild = self.cells.values.copy(), self.cells.wild.copy()
+        values, wild = self.cells.values.copy("F"), self.cells.wild.copy()
         values[model.samples.rows], wild[model.samples.rows] = self.values, self.wild
         return model.on_cells(replace(self.cells, values=values, wild=wild))
 
@@ -120,7 +124,7 @@ class Completion:
         outcomes: np.ndarray | None = None,
     ) -> sampler.Cases:
         rows, parents, data = np.repeat(rows, copies), self.graph[child], self.data
-        inputs = self.x[:, parents][rows]
+        inputs = columns_at(self.x, parents, rows)
         if instead:
             inputs[:, parents.index(instead[0])] = instead[1]
         y = self.y.get(child, self.x[:, child])[rows] if outcomes is None else outcomes

@@ -1,34 +1,68 @@
 """Signs that the data break the model's assumptions, measured on the best graph's residuals."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import ndtri
 
+from mfcd.core.blocks import MOST_LOOKED_AT, tall_blocks
 from mfcd.model.cells import SEED
 from mfcd.model.model import Graph, Model
 from mfcd.model.samples import MISSING, Samples
 
 FALSE_ALARM = 1e-4  # the chance of each kind of sign, in data that fit the model
 FEWEST_REPLICATES = 20
+FARTHEST = 8  # standard deviations; about the last that a distribution function tells apart
+RUN = 256  # rows; four times the longest window of the test for dependent rows
 
 
-def normal_residuals(model: Model, graph: Graph) -> np.ndarray:
-    """(n, d): each cell's place in its mechanism, as a standard Gaussian. It is zero where the cell
-    was set, where a cell of its family is integrated out, and where readings have noise."""
+def residual_blocks(
+    model: Model, graph: Graph, imputed: bool = False
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some rows at a time, each cell's place in its mechanism, as a standard Gaussian. It is zero
+    where the cell was set, where readings have noise, and where a cell of its family is integrated
+    out; or, if `imputed`, in the rows that a family's own score leaves out for that."""
     samples, random = model.samples, np.random.default_rng(SEED)
-    residuals = np.zeros(samples.x.shape)
-    exact = ~model.cascade.noisy[samples.data.level]
-    for v, mechanism in enumerate(model.mechanisms(graph)):
-        whole = ~(samples.flags[:, [v, *graph[v]]] & MISSING).any(axis=1)
-        rows = np.flatnonzero(exact & whole & ~samples.data.hard[:, v])
-        shares = mechanism.cdf(samples.cases(v, graph[v], rows), random.random(len(rows)))
-        residuals[rows, v] = ndtri(shares.clip(1e-15, 1 - 1e-15))
-    return residuals
+    mechanisms, exact = model.mechanisms(graph), ~model.cascade.noisy[samples.data.level]
+    exact &= samples.guides | (not imputed)
+    gaussian = not (model.shapes or samples.y or model.cells.columns.censored.any())
+    for rows in tall_blocks(*samples.x.shape):
+        known = np.asfortranarray(exact[rows, None] & ~samples.data.hard[rows])
+        missing = samples.flags[rows] & MISSING if samples.incomplete[rows].any() else None
+        z, zeros = np.empty(known.shape, order="F"), np.zeros(len(known))
+        for v, mechanism in enumerate(mechanisms):
+            cases = samples.cases(v, graph[v], rows)
+            if gaussian:  # the same, several times quicker
+                mean, above = mechanism.quantile(cases, zeros), mechanism.quantile(cases, zeros + 1)
+                z[:, v] = (samples.x[rows, v] - mean) / np.maximum(above - mean, 1e-100)
+            else:
+                z[:, v] = ndtri(mechanism.cdf(cases, random.random(len(known))))
+            if missing is not None and not imputed:
+                known[:, v] &= ~missing[:, [v, *graph[v]]].any(axis=1)
+        yield rows, np.where(known, z.clip(-FARTHEST, FARTHEST, out=z), 0)
 
 
-def outlying_rows(residuals: np.ndarray) -> np.ndarray:
-    """The rows with a residual that their mechanism would not give."""
-    cells = max(int(np.count_nonzero(residuals)), 1)
-    return np.flatnonzero(np.abs(residuals).max(axis=1) > -ndtri(FALSE_ALARM / cells / 2))
+def residuals_and_outliers(
+    model: Model, graph: Graph, kept: np.ndarray, measured: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The residuals in the `kept` rows, and all the rows with a residual that its mechanism would
+    not give. Those of the variables after the `measured` ones are zero."""
+    parts, largest, cells = [], np.empty(len(kept)), 0
+    for rows, residuals in residual_blocks(model, graph):
+        residuals[:, measured:] = 0
+        parts.append(residuals[kept[rows]])
+        largest[rows] = np.abs(residuals).max(axis=1)
+        cells += int(np.count_nonzero(residuals))
+    return np.vstack(parts), np.flatnonzero(largest > -ndtri(FALSE_ALARM / max(cells, 1) / 2))
+
+
+def checked_rows(samples: Samples) -> np.ndarray:
+    """A mask over the samples: all, but of a large condition only evenly spaced runs of rows. Runs
+    show whether neighbours are alike, and even spacing is fair to a sorted table."""
+    kept = np.zeros(len(samples.x), bool)
+    for rows in samples.conditions:
+        kept[rows[np.arange(len(rows)) // RUN % -(-len(rows) // MOST_LOOKED_AT) == 0]] = True
+    return kept
 
 
 def unexplained_effects(samples: Samples, residuals: np.ndarray) -> list[tuple[int, int]]:

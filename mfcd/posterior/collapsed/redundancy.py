@@ -11,16 +11,17 @@ MOST_UNEXPLAINED = 1e-3  # of a column's variance; coarser rounding could hide r
 ROUNDING_MARGIN = 2
 
 
-def determined(columns: Columns) -> Iterator[str]:
+def determined(columns: Columns, rows: np.ndarray) -> Iterator[str]:
+    """A warning for each such column, judged by the undisturbed ones among some `rows`."""
     data = columns.data
-    undisturbed = ~((data.hard | data.soft) & ~data.treatments | columns.blank).any(axis=1)
-    values = columns.values[undisturbed & (data.level == data.level.max())]
+    undisturbed = ~data.intervened & ~columns.blank.any(axis=1)
+    values = columns.values[rows & undisturbed & (data.level == data.level.max())]
     if len(values) < FEWEST_ROWS:
         return
     moving = np.flatnonzero(np.ptp(values, axis=0) > 0)
     values = (values[:, moving] - values[:, moving].mean(axis=0)) / values[:, moving].std(axis=0)
     correlation = values.T @ values / len(values)
-    gaps = np.diff(np.sort(values, axis=0), axis=0)
+    gaps = np.diff(np.sort(values.T)).T
     # Rounding to a step adds a twelfth of its square to a variance.
     rounding = gaps.min(axis=0, where=gaps > 0, initial=np.inf) ** 2 / 12
     rounding[columns.discrete[moving]] = 0

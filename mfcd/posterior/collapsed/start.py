@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mfcd.core.blocks import MOST_LOOKED_AT, at_most
 from mfcd.core.dataset import Dataset
 from mfcd.model import columns, scales
 from mfcd.model.cells import first_cells, first_values
@@ -16,6 +17,7 @@ from mfcd.posterior.base import State
 from mfcd.posterior.collapsed import choices, fidelities, latents, trust
 from mfcd.posterior.collapsed.choices import likeliest
 from mfcd.posterior.collapsed.explore import Explorer
+from mfcd.posterior.collapsed.plain import looks_plain
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.profiling import step
 
@@ -47,6 +49,7 @@ class Start:
         self.trust = np.ones(len(data.fidelities))  # that each follows the real system's graph
         self.model: Model
         self.graph: Graph = []
+        self._plain = False  # whether the residuals show no sign of needing more than lines
         self._set_aside = 0.0  # the evidence of the untrusted levels' rows
         barred = columns.inert_variables(data, notes)
         self._columns = Columns(data)
@@ -76,7 +79,7 @@ class Start:
         searched: set[tuple[bool, bool]] = set()
         before: Graph = []
         for _ in range(ROUNDS):
-            moved = bool(searched) and self._pick_wild(*self._now)
+            moved = bool(searched) and not self._plain and self._pick_wild(*self._now)
             moved |= bool(searched) and self._pick_scales()
             switches = self._pick_switches()
             if switches == (False, True) and searched == {switches}:
@@ -184,8 +187,11 @@ class Start:
     def _search(self, starts: list[Graph], share: float) -> None:
         self.graph = self.explorer.best(self.model, self.explorer.search(self.model, starts, share))
 
+    def _on_at_most(self, rows: int) -> Model:
+        return self.model.on_rows(self.model.samples.at_most(rows))
+
     def _search_afresh(self, share: float) -> None:
-        few = self.model.on_rows(self.model.samples.at_most(MOST_SEARCHED_ROWS))
+        few = self._on_at_most(MOST_SEARCHED_ROWS)
         starts = [self.graph] + [[]] * (self.explorer.chains - 1 if share == 1 else 1)
         self.graph = self.explorer.best(few, self.explorer.search(few, starts, share))
 
@@ -204,23 +210,36 @@ class Start:
         each variable look Gaussian by itself. Go on from the one that the whole model prefers."""
         values = first_values(self._columns)
         plain = tuple(options[0] for options in self._standing)
-        marginal = tuple(self._marginal_scale(v, column) for v, column in enumerate(values.T))
-        found = []
-        for chosen in dict.fromkeys([plain, marginal]):
-            samples = Samples(first_cells(self._columns, values, chosen), self.rows)
-            model = Model(samples, self._prior, fidelities.first_guess(samples))
-            self.model = fidelities.affordable(replace(model, gaussian=bool(samples.y)))
-            self._search([graph, []], share=0.3)
-            self.model = replace(self.model, gaussian=False) if samples.y else self.model
+        found = [self._guess(values, plain, graph, test=not self.switches[0][0])]
+        if self._plain:
+            self.switches = SWITCHES["linear"]
+        else:
+            marginal = tuple(self._marginal_scale(v, column) for v, column in enumerate(values.T))
+            found += [self._guess(values, marginal, graph)] if marginal != plain else []
+        if len(found) > 1:
+            rows = self.model.samples.at_most(MOST_SEARCHED_ROWS) if self.is_large else self.rows
+            few = [(model.on_rows(rows), graph) for model, graph in found]
+            model, self.graph = self._likelier(*few)
+            self.model = found[model is few[1][0]][0]
+        self.model = replace(self.model, prior=self._prior.expecting(self.graph))
+
+    def _guess(
+        self, values: np.ndarray, chosen: tuple[scales.Scale, ...], start: Graph, test: bool = False
+    ) -> Guess:
+        """The search on some scales. With `test`, it also finds out whether all is plain."""
+        samples = Samples(first_cells(self._columns, values, chosen), self.rows)
+        model = Model(samples, self._prior, fidelities.first_guess(samples))
+        self.model = fidelities.affordable(replace(model, gaussian=bool(samples.y)))
+        self._search([start, []], share=0.3)
+        self.model = replace(self.model, gaussian=False) if samples.y else self.model
+        self._plain = test and not samples.cells.wild.any() and looks_plain(self.model, self.graph)
+        if not self._plain:
             if self._pick_wild(self._flexible[0], False) and not self.model.rich:
                 self._search([self.graph, []], share=0.3)
-            found.append((self.model, self.graph))
-
-        rows = self.model.samples.at_most(MOST_SEARCHED_ROWS) if self.is_large else self.rows
-        found = [(model.on_rows(rows), graph) for model, graph in found]
-        model, self.graph = self._likelier(*found) if len(found) > 1 else found[0]
-        self.model = model.on_rows(self.rows)
-        self.model = replace(self.model, prior=self._prior.expecting(self.graph))
+            self._plain = (
+                test and bool(self.model.cells.wild.any()) and looks_plain(self.model, self.graph)
+            )
+        return self.model, self.graph
 
     def _likelier(self, plain: Guess, marginal: Guess) -> Guess:
         """The scales that suit the most flexible model. Splines can stand in for skewed noise in a
@@ -250,7 +269,7 @@ class Start:
         return marginal if lead > 0 else plain
 
     def _marginal_scale(self, v: int, values: np.ndarray) -> scales.Scale:
-        typical = values[self._columns.typical[:, v] & ~self._columns.far[:, v]]
+        typical = at_most(values[self._columns.typical[:, v] & ~self._columns.far[:, v]])
         if self._columns.discrete[v] or not self._scalable[v]:
             return self._standing[v][0]
         spline = scales.fitted_scale(typical, np.full((len(typical), 1), len(typical) ** -0.5))
@@ -271,10 +290,11 @@ class Start:
     @step("scales")
     def _pick_scales(self) -> bool:
         """Refit the splines and take the likeliest scales. Returns whether any changed."""
-        flexible, dictionary = self.model.switched(*self._flexible), []
-        for v, now in enumerate(self.model.cells.scales):
-            free = self._scalable[v] and not self._columns.discrete[v]
-            splines = choices.splines_for(self.model, v, self.graph[v]) if free else []
+        model, dictionary = self._on_at_most(MOST_LOOKED_AT), []
+        flexible = model.switched(*self._flexible)
+        for v, now in enumerate(model.cells.scales):
+            free = self._scalable[v] and not self._columns.discrete[v] and not self._plain
+            splines = choices.splines_for(model, v, self.graph[v]) if free else []
             dictionary.append(list(dict.fromkeys([now, *self._standing[v], *splines])))
         changes, self.dictionary = choices.pick_scales(flexible, self.graph, dictionary, likeliest)
         if changes:

@@ -90,7 +90,8 @@ def _strained(model: Model, level: int) -> bool:
 
 def _far_rows(model: Model, level: int) -> np.ndarray:
     """A mask of the level's experiments that took a target far beyond all higher levels' rows."""
-    data, inputs = model.samples.whole, model.cells.inputs
+    data = model.samples.whole
+    inputs = model.cells.inputs(np.ones(len(data.values), bool))
     higher = inputs[model.samples.rows & (data.level > level)]
     low, high = higher.min(axis=0), higher.max(axis=0)
     beyond = np.maximum(low - inputs, inputs - high) > REACH * (high - low)
