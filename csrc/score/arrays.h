@@ -76,5 +76,6 @@ inline Array<int> edges_of(const std::vector<Graph>& graphs) {
 }
 
 void bind_hidden(py::module_ module);
+void bind_modes(py::module_ module);
 
 }  // namespace mfcd::sampler

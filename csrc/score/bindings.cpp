@@ -252,9 +252,7 @@ void bind_sampler(py::module_ module) {
         return EdgePrior(int(log_odds.shape(0)), vector_from(log_odds), reference);
       }))
       .def("density", &EdgePrior::density);
-  py::class_<Mode>(module, "Mode")
-      .def_readwrite("graph", &Mode::graph)
-      .def_readonly("score", &Mode::score);
+  bind_modes(module);
   py::class_<System>(module, "System");
   py::class_<Cases>(module, "Cases").def(py::init(&make_cases));
   py::class_<Mechanism, std::shared_ptr<Mechanism>>(module, "Mechanism")

@@ -31,6 +31,10 @@ FIGURES = {
     "temperature": ("Repetition", "rows per distinct row. Exact copies count once"),
     "nonlinear": ("Nonlinear", "1 if effects are modelled as curves, and 0 if as straight lines"),
     "hidden_causes": ("Hidden causes", "unmeasured variables in the model, on average"),
+    "continued": (
+        "Continued",
+        "the fit went on from the one before, whose model foretold the new results",
+    ),
     "effective_restarts": (
         "Effective restarts",
         "independent searches that count. Near 1, the probabilities are too sure",

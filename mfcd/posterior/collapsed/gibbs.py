@@ -1,9 +1,11 @@
 """The chains. Each takes turns between drawing the model given the graph, and graphs given that."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mfcd._native import sampler
 from mfcd.core.threads import thread_count
 from mfcd.model.model import Graph, Model
 from mfcd.posterior.collapsed import choices, fidelities, latents
@@ -14,16 +16,37 @@ TURNS = 4
 LATENT_TURNS = 12  # latent cells differ at every turn, and the graphs with them
 
 
-def sample(start: Start) -> tuple[Draws, float]:
-    """The graphs of all chains, and the share of them whose mechanisms may be curved."""
+@dataclass(frozen=True)
+class Chains:
+    draws: Draws
+    curved: float  # the share of draws whose mechanisms may be curved
+    last: list[Graph]  # of each chain
+    modes: list[sampler.Mode]  # that they began at
+    switches: choices.Switches  # that they could come to
+
+
+def sample(start: Start) -> Chains:
+    """Search for modes all over, and run chains of full length from them."""
     explorer, model, chains = start.explorer, start.model, start.explorer.chains
     if model.rich:
         modes = explorer.search(model, [start.graph] * chains, share=0.2)
     else:
         modes = explorer.search(model, [start.graph] + [[]] * (chains - 1))
     start.graph = modes[0].graph
+    return run(start, modes, choices.open_switches(model, start.graph, start.switches))
+
+
+def run(
+    start: Start,
+    modes: list[sampler.Mode],
+    switches: choices.Switches,
+    share: float = 1,
+    further: Sequence[sampler.Mode] = (),
+) -> Chains:
+    """A chain from each mode, of a `share` of the full length. They also jump to `further` ones."""
+    explorer, model, chains = start.explorer, start.model, start.explorer.chains
     turns = LATENT_TURNS if model.samples.many_latents else TURNS
-    whole = explorer.schedule(model)
+    whole = explorer.schedule(model, share)
     schedule = Schedule(whole.warmup, -(-whole.draws // turns), whole.spacing)
 
     # The share of chains that use a level's rows is the nearest to its trust.
@@ -31,17 +54,18 @@ def sample(start: Start) -> tuple[Draws, float]:
     models = [model.on_rows(start.rows_trusted(point)) for point in points]
     graphs = [mode.graph for mode in modes]
     stretches: list[list[Stretch]] = [[] for _ in range(chains)]
-    curved, switches = 0, choices.open_switches(model, start.graph, start.switches)
+    curved = 0
     for turn in range(turns):
         if turn:
             models = [_redrawn(start, switches, *each) for each in zip(models, graphs, strict=True)]
-        runs = explorer.run(models, graphs, modes, schedule, guide=model)
-        for own, each, run in zip(stretches, models, runs, strict=True):
-            own.append(_real_edges(each, run, explorer.seed()))
+        runs = explorer.run(models, graphs, [*modes, *further], schedule, guide=model)
+        for own, each, stretch in zip(stretches, models, runs, strict=True):
+            own.append(_real_edges(each, stretch, explorer.seed()))
             curved += each.curves
-        graphs = [run.last for run in runs]
+        graphs = [stretch.last for stretch in runs]
         schedule = replace(schedule, warmup=0)
-    return joined([each for own in stretches for each in own], chains), curved / (chains * turns)
+    draws = joined([each for own in stretches for each in own], chains)
+    return Chains(draws, curved / (chains * turns), graphs, modes, switches)
 
 
 def _redrawn(start: Start, switches: choices.Switches, model: Model, graph: Graph) -> Model:

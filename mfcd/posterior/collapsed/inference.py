@@ -8,8 +8,9 @@ from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning, position
 from mfcd.model.hidden import Lines, leg_model
 from mfcd.posterior.base import Diagnostics, State
-from mfcd.posterior.collapsed import checks, gibbs, hidden, reading
+from mfcd.posterior.collapsed import checks, gibbs, hidden, reading, refit
 from mfcd.posterior.collapsed.explore import Explorer
+from mfcd.posterior.collapsed.hidden import Found, HiddenCauses
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior
 from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.knowledge import Knowledge
@@ -31,37 +32,60 @@ def infer(
     with stage("fit"):
         notes: list[str] = []
         start = Start(data, knowledge, Explorer(seed, chains, effort), mechanism, notes)
-        start.sketch(warm)
-        posterior = _sampled(start, notes)
+        posterior = _continued(start, warm, seed, notes) or _full(start, warm, notes)
     for message in posterior.diagnostics.warnings:
         warnings.warn(message, MfcdWarning, stacklevel=4)
     return posterior
 
 
-def _sampled(start: Start, notes: list[str]) -> CollapsedPosterior:
+def _continued(
+    start: Start, warm: State | None, seed: int, notes: list[str]
+) -> CollapsedPosterior | None:
+    """None if the model has to be chosen anew."""
+    if not warm or not (resumed := refit.resumed(start, warm, seed)):
+        return None
+    stands, found = resumed.catch_up()
+    return _sampled(resumed, None, found, notes) if stands else None
+
+
+def _full(start: Start, warm: State | None, notes: list[str]) -> CollapsedPosterior:
+    start.sketch(warm)
     causes, found = hidden.finish(start)
-    found, rival = (found, None) if found and found.wins else (None, found)
-    if reading.shows(*causes.revealed(found.modes[0][0]) if found else (start.model, start.graph)):
+    winner = found if found and found.wins else None
+    if reading.shows(
+        *causes.revealed(winner.modes[0][0]) if winner else (start.model, start.graph)
+    ):
         model, graph, gain = reading.with_noise(start)
-        if gain > (found.gain if found else 0):
-            start.model, start.graph, found, rival = model, graph, None, None
+        if gain > (winner.gain if winner else 0):
+            start.model, start.graph, found = model, graph, None
+    return _sampled(start, causes, found, notes)
+
+
+def _sampled(
+    start: Start, causes: HiddenCauses | None, found: Found | None, notes: list[str]
+) -> CollapsedPosterior:
     legs: tuple[Lines, ...] = ()
-    if found:
-        model, (draws, legs, best) = found.model, causes.sample(found)
+    chains, continued = None, isinstance(start, refit.Resumed)
+    if found and found.wins:
+        model, (draws, legs, best) = found.model, (causes or HiddenCauses(start)).sample(found)
         curved, judged = float(model.curves), (leg_model(model, legs, 0), legs[0].graph)
     else:
-        draws, curved = gibbs.sample(start)
+        chains = start.sample() if isinstance(start, refit.Resumed) else gibbs.sample(start)
+        draws, curved = chains.draws, chains.curved
         model, best = judged = start.model, start.graph
     trusted = start.trust > 0.5
     shown = replace(draws, edges=draws.edges[draws.edges[:, 1] < len(best)])
     figures = checks.convergence(shown, model.samples.whole.variables, notes)
     figures |= checks.misfit(model, judged, trusted, notes)
     figures["nonlinear"], edges = float(curved > 0.5), draws.edges
-    if rival:
-        edges, figures["draws"], legs = causes.mixed(rival, draws)
+    if found and not found.wins:
+        edges, figures["draws"], legs = (causes or HiddenCauses(start)).mixed(found, draws)
     figures["hidden_causes"] = sum(each.count for each in legs) / max(len(legs), 1)
+    if continued:
+        figures["continued"] = 1.0
     diagnostics = Diagnostics(figures, tuple(notes))
-    return CollapsedPosterior(model, trusted, edges, diagnostics, best, legs)
+    checkpoint = refit.checkpoint_of(start, chains, found)
+    return CollapsedPosterior(model, trusted, edges, diagnostics, best, legs, checkpoint)
 
 
 def _read(options: dict[str, object]) -> tuple[str, int, float]:

@@ -14,6 +14,7 @@ from mfcd.model.hidden import Lines, leg_model
 from mfcd.model.model import Graph, Model
 from mfcd.posterior.base import About, Diagnostics, Posterior, Simulator, State
 from mfcd.posterior.collapsed import fidelities, reading, storage
+from mfcd.posterior.collapsed.checkpoint import Checkpoint
 from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.profiling import stage
@@ -33,6 +34,7 @@ class CollapsedPosterior(Posterior):
         diagnostics: Diagnostics,
         best: Graph,
         legs: tuple[Lines, ...],
+        checkpoint: Checkpoint | None,
     ) -> None:
         """With hidden causes, the draws come in equally long `legs`, and `edges` has theirs too."""
         d, edges = len(best), edges.astype(np.intp)
@@ -43,6 +45,7 @@ class CollapsedPosterior(Posterior):
         self._model = model
         self._trust = trusted
         self._best = best
+        self._checkpoint = checkpoint
 
     @property
     def trusted(self) -> np.ndarray:
@@ -160,9 +163,8 @@ class CollapsedPosterior(Posterior):
             yield model, self._graphs.edges_of(draws[own]), own
 
     def state(self) -> State:
-        return storage.pack(
-            self._model, self._trust, self._graphs.edges, self.diagnostics, self._best, self._legs
-        )
+        draws = self._graphs.edges, self.diagnostics, self._best, self._legs
+        return storage.pack(self._model, self._trust, *draws, self._checkpoint)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The model holds native objects, so a copy is rebuilt from the plain arrays."""

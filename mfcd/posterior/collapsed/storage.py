@@ -13,6 +13,7 @@ from mfcd.model.samples import Samples
 from mfcd.model.scales import Scale
 from mfcd.model.variables import Columns
 from mfcd.posterior.base import Diagnostics, State
+from mfcd.posterior.collapsed.checkpoint import Checkpoint, row_keys
 
 VERSION = 2
 
@@ -24,6 +25,7 @@ def pack(
     diagnostics: Diagnostics,
     best: Graph,
     legs: tuple[Lines, ...],
+    checkpoint: Checkpoint | None,
 ) -> State:
     cells, networks = model.cells, model.networks
     best_edges = [(0, cause, effect) for effect, causes in enumerate(best) for cause in causes]
@@ -31,6 +33,7 @@ def pack(
     latent = np.flatnonzero(cells.values != cells.columns.values)
     return {
         **vars(model.cascade),
+        **(checkpoint.arrays() | row_keys(model.samples.whole) if checkpoint else {}),
         "version": np.array(VERSION),
         "knot_counts": np.array([len(scale.knots) for scale in cells.scales]),
         "knots": np.concatenate([scale.knots for scale in cells.scales]),
@@ -61,7 +64,7 @@ def pack(
 
 def unpack(
     data: Dataset, state: State
-) -> tuple[Model, np.ndarray, np.ndarray, Diagnostics, Graph, tuple[Lines, ...]]:
+) -> tuple[Model, np.ndarray, np.ndarray, Diagnostics, Graph, tuple[Lines, ...], Checkpoint | None]:
     """The arguments of `pack`."""
     columns = Columns(data)
     values = columns.values.copy()
@@ -76,7 +79,7 @@ def unpack(
             Cells(columns, values, scales, state["passes_cut"], wild), state["rows"], state["bias"]
         ),
         GraphPrior(state["log_odds"]),
-        Cascade(*(state[field.name] for field in fields(Cascade))),
+        cascade_from(state),
         curves,
         shapes,
         networks_from(state),
@@ -88,7 +91,11 @@ def unpack(
         np.split(state[f"leg_{name}"], state["leg_sizes"].cumsum()) for name in ("edges", "slopes")
     )
     legs = tuple(map(Lines, *parts, state["leg_noise_var"]))
-    return model, state["trusted"], state["edges"], diagnostics, best, legs
+    return model, state["trusted"], state["edges"], diagnostics, best, legs, Checkpoint.of(state)
+
+
+def cascade_from(state: State) -> Cascade:
+    return Cascade(*(state[field.name] for field in fields(Cascade)))
 
 
 def networks_from(state: State) -> tuple[Network, ...]:
