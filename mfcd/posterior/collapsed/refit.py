@@ -161,10 +161,10 @@ class Resumed(Start):
         """Take in the new rows. Returns whether the model stands, and any hidden causes."""
         chosen = self._choices()
         self._complete()
-        self._weigh_fidelities()
         starts = [self.graph, *self._last[1:]]
         self._modes = self.explorer.search(self.model, starts, SEARCH_SHARE)
         self.graph = self._modes[0].graph
+        self._weigh_fidelities()
         if len(self.switches) > 1:
             self._pick_switches()
         if self._choices() != chosen:
