@@ -17,7 +17,7 @@ PYBIND11_MODULE(_native, module) {
     using pybind11::literals::operator""_a;
     return pybind11::dict(
         "families_scored"_a = families_scored.load(), "families_found"_a = families_found.load(),
-        "steps_done"_a = steps_done.load(), "steps_planned"_a = steps_planned.load());
+        "shares_done"_a = shares_done.load(), "shares_planned"_a = shares_planned.load());
   });
 #ifdef MFCD_CUDA_ARCHITECTURES
   mfcd::bind_cuda(module.def_submodule("cuda"));

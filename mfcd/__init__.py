@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mfcd.core.moved import MOVED, Redirect
 
 if TYPE_CHECKING:
+    from mfcd.activity import progress
     from mfcd.core.errors import InputError, MfcdWarning
     from mfcd.core.fidelity import Fidelity
     from mfcd.fitting import fit
@@ -43,6 +44,7 @@ __all__ = [
     "log_likelihood",
     "mutual_information",
     "profile",
+    "progress",
 ]
 
 # Names load on first use, so that `mfcd --help` does not wait for torch.
@@ -57,6 +59,7 @@ _HOMES = {
     "log_likelihood": "kernels",
     "mutual_information": "kernels",
     "profile": "profiling",
+    "progress": "activity",
 }
 
 

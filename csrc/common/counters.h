@@ -1,6 +1,7 @@
 // Counts of the sampler's work in this process, for profiles and progress. No result reads them.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <utility>
@@ -10,7 +11,11 @@ namespace mfcd::counters {
 using Count = std::atomic<int64_t>;
 
 inline Count families_scored{0}, families_found{0};
-inline Count steps_done{0}, steps_planned{0};  // a step is a search's kick, or a chain's sweep
+
+// How far the latest `parallel_for` has come. Each of its tasks has kWhole shares.
+constexpr int64_t kWhole = 1 << 16;
+inline Count shares_done{0}, shares_planned{0};
+inline thread_local int64_t own_share = 0;
 
 // A thread's share of a count that rises too often for threads to share. It is added in batches.
 class Tally {
@@ -28,16 +33,20 @@ class Tally {
   int64_t own_ = 0;
 };
 
-// The steps of one piece of work. Those that are left when it ends count as done.
+// Counts this thread's task as done up to `share` of kWhole.
+inline void reach(int64_t share) {
+  if (share > own_share) shares_done += share - std::exchange(own_share, share);
+}
+
+// The steps of a long task, such as a search's kicks or a chain's sweeps.
 class Steps {
  public:
-  explicit Steps(int64_t planned) : left_(planned) { steps_planned += planned; }
-  ~Steps() { steps_done += left_; }
+  explicit Steps(int64_t planned) : planned_(planned) {}
 
-  void advance() { --left_, ++steps_done; }
+  void advance() { reach(kWhole * ++done_ / std::max<int64_t>(planned_, 1)); }
 
  private:
-  int64_t left_;
+  int64_t planned_, done_ = 0;
 };
 
 }  // namespace mfcd::counters

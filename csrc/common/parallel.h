@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "common/counters.h"
 #include "common/interrupt.h"
 
 namespace mfcd {
@@ -33,6 +34,8 @@ void parallel_for(int64_t count, int threads, Body body) {
   std::condition_variable finished;
   std::exception_ptr failure;
   size_t done = 0;
+  counters::shares_done = 0;
+  counters::shares_planned = count * counters::kWhole;
 
   const auto fail = [&] {
     const std::lock_guard<std::mutex> lock(mutex);
@@ -42,7 +45,11 @@ void parallel_for(int64_t count, int threads, Body body) {
   const auto work = [&](int worker) {
     stop_request = &stop;
     try {
-      for (int64_t task; !stop && (task = next++) < count;) body(task, worker, stop);
+      for (int64_t task; !stop && (task = next++) < count;) {
+        counters::own_share = 0;
+        body(task, worker, stop);
+        counters::reach(counters::kWhole);
+      }
     } catch (...) {
       fail();
     }

@@ -6,8 +6,8 @@ Commands import the library inside their bodies, so that `mfcd --help` answers a
 import io
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated
 
@@ -57,6 +57,10 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     profile: Annotated[bool, typer.Option("--profile", help="Report the time by stage.")] = False,
+    trace: Annotated[
+        str | None,
+        typer.Option("--trace", metavar="FILE.json", help="Write a time line as a Chrome trace."),
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
@@ -65,24 +69,41 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run one command and exit: 0 if it worked, 2 on bad input, 1 if the system failed it."""
-    given = list(sys.argv[1:] if arguments is None else arguments)
-    # --profile may stand before or after the command.
-    rest = [each for each in given if each != "--profile"]
+    """Run one command and exit: 0 if it worked, 2 on bad input, 1 if the system failed it, and 130
+    on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # also in a Windows pipe
-    timings = None
     try:
-        with (
-            warnings.catch_warnings(),
-            mfcd.profile() if rest != given else nullcontext() as timings,
-        ):
+        with warnings.catch_warnings(), _profiled(arguments) as rest:
             warnings.simplefilter("default", MfcdWarning)
             warnings.showwarning = show_warning
             app(rest, prog_name="mfcd")
     except (InputError, OSError) as error:
         show_error(error)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+@contextmanager
+def _profiled(arguments: Sequence[str] | None) -> Iterator[list[str]]:
+    """Gives the arguments without --profile and --trace, which may stand anywhere."""
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    rest, trace, words = [], None, iter(given)
+    for word in words:
+        if word == "--trace" or word.startswith("--trace="):
+            trace = next(words, "") if word == "--trace" else word.partition("=")[2]
+        elif word != "--profile":
+            rest.append(word)
+    if rest == given:
+        yield rest
+        return
+    from mfcd.profiling import profile, trace_path
+
+    path = None if trace is None else trace_path(trace)
+    try:
+        with profile() as timings:
+            yield rest
     finally:
-        if timings is not None:
+        if "--profile" in given:
             err.print(str(timings))
+        if path:
+            timings.write_trace(path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import shlex
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,8 @@ from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
+
+from mfcd.activity import shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,8 +59,8 @@ def count(amount: int, noun: str) -> str:
 
 
 def working(doing: str) -> AbstractContextManager[object]:
-    """A spinner, for as long as the block runs."""
-    return err.status(Text(doing)) if err.is_terminal else nullcontext()
+    """A line of progress, for as long as the block runs."""
+    return shown(doing, err)
 
 
 def hint(advice: str, *command: object) -> None:

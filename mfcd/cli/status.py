@@ -39,7 +39,8 @@ def status(
         journal.write_form(journal.sync().pending, output)
     if isinstance(study, Study):
         with working("Fitting"), warnings.catch_warnings(action="ignore", category=MfcdWarning):
-            out.print(f"{path}: {describe_data(study.posterior)}", style="bold")
+            posterior = study.posterior
+        out.print(f"{path}: {describe_data(posterior)}", style="bold")
     else:
         show_best(study)
     show_budget(study)

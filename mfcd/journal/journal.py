@@ -18,6 +18,7 @@ from mfcd.journal.results import load_results, read_results
 from mfcd.journal.store import Store
 from mfcd.journal.terms import Results, Terms
 from mfcd.journal.views import form, plan_table
+from mfcd.profiling import step
 from mfcd.tables import Samples, Table, write_table
 from mfcd.tables.categories import Labels
 from mfcd.tables.writing import check_suffix
@@ -94,8 +95,9 @@ class Journal(Generic[ClientTerms]):
 
     def tell(self, table: Table, correct: bool, intervened: object) -> list[Entry]:
         """Record a table of results, all of it or nothing. Returns the entries that changed."""
-        frame = load_results(table, self.terms)
-        with self.writing() as ledger:
+        with step("read"):
+            frame = load_results(table, self.terms)
+        with step("tell"), self.writing() as ledger:
             terms = self.terms
             results = read_results(frame, terms, ledger, intervened, correct)
             if len(frame) and not len(results.ids):
@@ -107,7 +109,8 @@ class Journal(Generic[ClientTerms]):
                 self.write(labels_record(results.labels))
             if changes.entries:
                 self.write(tell_record(changes.entries))
-        remarks += terms.review(changes.entries, results, self.sync())
+        with step("review"):
+            remarks += terms.review(changes.entries, results, self.sync())
         if count := changes.repeated:
             rows = "1 row that was" if count == 1 else f"{count} rows that were"
             remarks.append(f"skipped {rows} told before")

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from mfcd.journal import Journal, Ledger, Record
 from mfcd.posterior import Posterior, State, infer, readable, restore
+from mfcd.profiling import step
 from mfcd.study.terms import StudyTerms
 from mfcd.study.uncertainty import uncertainty
 
@@ -41,6 +42,7 @@ class Fits:
         self._held = ledger, revision, posterior
         return posterior
 
+    @step("store")
     def keep(self, planned: bool = False) -> None:
         """Store the posterior in hand, and its point in the history."""
         assert self._held
@@ -61,6 +63,7 @@ class Fits:
         cached, method = self._journal.store.cached(name), self._journal.terms.options.method
         return cached if cached and readable(method, cached.arrays) else None
 
+    @step("restore")
     def _restore(self) -> Posterior | None:
         with self._journal.store.reading():
             ledger, terms = self._journal.sync(), self._journal.terms

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mfcd import design
+from mfcd.activity import counted
 from mfcd.core.errors import MfcdWarning
 from mfcd.core.fidelity import declared_noise
 from mfcd.journal import Journal, Request
@@ -37,7 +38,7 @@ def forecast(
     with warnings.catch_warnings(action="ignore", category=MfcdWarning):
         steps = pd.DataFrame(
             step
-            for seed in seeds.spawn(draws)
+            for seed in counted("rehearsal", seeds.spawn(draws))
             for step in _rehearsal(journal, _World(posterior, seed), strategy, budget, rounds)
         )
     by_round = steps.groupby("round")
@@ -117,7 +118,7 @@ def _rehearsal(
     copy.write(*amendment(copy.terms, copy.sync(), {"budget": None}))
     fits, posterior, terms = Fits(copy), world.posterior, copy.terms
     cost, experiments, requests = 0.0, 0, copy.sync().pending
-    for step in range(rounds + 1):
+    for step in counted("fit", range(rounds + 1)):
         if step:
             share = budget * step / rounds - cost
             requests = _planned(copy, posterior, strategy, max(share, 0))

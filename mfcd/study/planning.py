@@ -8,6 +8,7 @@ from mfcd import design
 from mfcd.core.dataset import Dataset
 from mfcd.journal import Journal, Request
 from mfcd.posterior import Posterior
+from mfcd.profiling import step
 from mfcd.study.controls import why_needed, with_controls
 from mfcd.study.suspects import without_wild_rows
 from mfcd.study.terms import StudyTerms
@@ -20,6 +21,7 @@ def space(journal: Journal[StudyTerms], posterior: Posterior) -> design.Space:
     return journal.terms.laboratory.space(observed, posterior.data)
 
 
+@step("plan")
 def plan(
     journal: Journal[StudyTerms],
     posterior: Posterior,

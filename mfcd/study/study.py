@@ -19,6 +19,7 @@ from mfcd.journal.store import refuse_existing
 from mfcd.journal.views import plan_table
 from mfcd.options import StudyOptions
 from mfcd.posterior import Posterior
+from mfcd.profiling import step
 from mfcd.study import planning
 from mfcd.study.amending import amendment, consequences
 from mfcd.study.fits import Fits, history
@@ -72,7 +73,8 @@ class Study(Client[StudyTerms]):
         if path is not None:
             refuse_existing(path)
         given = dict(fidelities=fidelities, bounds=bounds, seed=seed, strategy=_name(strategy))
-        layout, samples = read_table(table, StudyOptions.check(options | given), intervened)
+        with step("read"):
+            layout, samples = read_table(table, StudyOptions.check(options | given), intervened)
         records = [data_record(samples), *([labels_record(layout.labels)] if layout.labels else [])]
         self._set_up(Store.create(KIND, stored_settings(layout), records), strategy)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mfcd.activity import counted
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.fitting import prior_knowledge
@@ -61,7 +62,7 @@ def validate(
     layout, samples = _read(source, options)
     data, seed = layout.dataset(samples), layout.options.seed
     conditions, parts = Conditions.of(data), []
-    for number, held in enumerate(conditions.folds(int(folds), seed), 1):
+    for number, held in enumerate(counted("fold", conditions.folds(int(folds), seed)), 1):
         fold = Fold(data, conditions, held, level)
         _remark_on_untried(data, fold)
         try:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mfcd._native import sampler
+from mfcd.activity import counted
 from mfcd.core.threads import thread_count
 from mfcd.model.model import Graph, Model
 from mfcd.posterior.collapsed import choices, fidelities, latents
 from mfcd.posterior.collapsed.explore import Draws, Schedule, Stretch, joined
 from mfcd.posterior.collapsed.start import Start
+from mfcd.profiling import step
 
 TURNS = 4
 LATENT_TURNS = 12  # latent cells differ at every turn, and the graphs with them
@@ -55,7 +57,7 @@ def run(
     graphs = [mode.graph for mode in modes]
     stretches: list[list[Stretch]] = [[] for _ in range(chains)]
     curved = 0
-    for turn in range(turns):
+    for turn in counted("turn", range(turns)):
         if turn:
             models = [_redrawn(start, switches, *each) for each in zip(models, graphs, strict=True)]
         runs = explorer.run(models, graphs, [*modes, *further], schedule, guide=model)
@@ -68,6 +70,7 @@ def run(
     return Chains(draws, curved / (chains * turns), graphs, modes, switches)
 
 
+@step("model moves")
 def _redrawn(start: Start, switches: choices.Switches, model: Model, graph: Graph) -> Model:
     random = start.explorer.random
     pick = choices.drawing(random)

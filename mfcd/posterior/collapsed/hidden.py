@@ -39,7 +39,6 @@ class Found:
         return self.gain > 0
 
 
-@step("hidden causes")
 def finish(start: Start) -> tuple["HiddenCauses", Found | None]:
     """Look for hidden causes, and enrich the start as far as is needed to judge them. They make a
     graph dense, which is slow to enrich."""
@@ -72,6 +71,7 @@ class HiddenCauses:
         self._native, self._prior = self._conditions.native(), start.model.prior.native
         self._work = len(start.graph) ** 2 * self._conditions.size  # of a sweep
 
+    @step("hidden causes")
     def find(self, earlier: Found | None = None) -> Found | None:
         """Hidden causes that rival the start's graph or beat it, if all is straight."""
         start, model = self._start, self._model
@@ -88,6 +88,7 @@ class HiddenCauses:
         gain = score - self._native.score(self._prior, start.graph, not model.rich)
         return Found(modes, gain, model) if gain > FAINT else None
 
+    @step("hidden causes")
     def judged(self, found: Found) -> Found | None:
         """The same, if the whole model agrees."""
         if not self._outlasts_filling(found.modes[0][0]):
@@ -169,6 +170,7 @@ class HiddenCauses:
         found.sort(key=lambda each: -each[0][1])
         return [mode for mode, _ in found], sorted(found[0][1], key=lambda mode: -mode[1])
 
+    @step("hidden causes")
     def _run(
         self, graphs: list[Graph], legs: int, draws: int, roams: bool = False
     ) -> list[list[sampler.Leg]]:

@@ -206,7 +206,6 @@ class Resumed(Start):
         same = (found.model.curves, found.model.shapes) == self._hidden_switches
         return same and not signs.misfit, found
 
-    @step("hidden causes")
     def _hidden_causes(self) -> Found | None:
         (graph,) = graphs_from(self.earlier.hidden_graph, 1, len(self.graph))
         earlier = Found([(graph, 0.0)], 0.0, self.model) if any(graph) else None

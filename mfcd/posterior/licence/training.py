@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from mfcd.activity import counted
 from mfcd.posterior.licence.chain import Chain, Prior
 from mfcd.posterior.licence.likelihood import Block, subsample
 from mfcd.posterior.licence.model import Model, Sample
@@ -26,7 +27,7 @@ def train(model: Model, blocks: list[Block], psi: Tensor, steps: int, seed: int)
     penalty = model.options.independence * PENALTY_PERIOD if model.levels > 1 else 0
     psi = psi.clone().requires_grad_()
     mean, square = torch.zeros_like(psi), torch.zeros_like(psi)
-    for step in range(1, steps + 1):
+    for step in counted("step", range(1, steps + 1)):
         if step % PENALTY_PERIOD == 1:
             rates = _rates(model, psi.detach())
         with torch.enable_grad():
