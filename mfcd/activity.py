@@ -9,8 +9,6 @@ from datetime import timedelta
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
-from mfcd import _native
-
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -67,6 +65,8 @@ def shown(title: str, console: Console) -> Iterator[None]:
     from rich.live import Live
     from rich.spinner import Spinner
     from rich.text import Text
+
+    from mfcd import _native
 
     steps, counts, start, spinner = _thread.steps, _thread.counts, monotonic(), Spinner("dots")
 

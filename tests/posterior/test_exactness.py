@@ -237,3 +237,18 @@ def test_ancestors_are_counted_over_the_sampled_graphs(linear, random):
     share = np.mean([nx.has_path(nx.DiGraph(graph), 0, 2) for graph in graphs])
     assert 0.1 < share < 0.9
     assert posterior.ancestor_probability("A", "C") == pytest.approx(share)
+
+
+@pytest.mark.filterwarnings("ignore::mfcd.MfcdWarning")
+def test_continued_fits_while_experiments_overturn_an_edge(linear, random):
+    system = linear({"AB": 0.9, "BC": 0.8, "CD": 0.15}, 4)
+    table = system.rows(200, random)
+    study = mfcd.Study(table, strategy="random", method_options=LONG)
+    assert study.posterior.edge_probabilities().loc["B", "A"] > 0.6
+    for setting in ({"A": 1.5}, {"C": 3.0}, {"A": -4.0}):
+        study.ask()  # a fit continues that of the last plan
+        study.tell(rows := system.rows(2, random, **setting))
+        table = pd.concat([table, rows], ignore_index=True)
+        assert "continued" in study.posterior.diagnostics.figures
+        assert_matches(study.posterior, enumerated(table))
+    assert study.posterior.edge_probabilities().loc["B", "A"] < 0.01

@@ -1,12 +1,17 @@
 import itertools
+import json
+import multiprocessing
 import subprocess
 import sys
+import warnings
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import mfcd
 from mfcd import profiling
-from mfcd.profiling import stage
+from mfcd.profiling import stage, step
 
 
 @pytest.fixture
@@ -64,3 +69,48 @@ def test_stages_are_nvtx_ranges_under_nsight(monkeypatch):
 def test_profiling_does_not_import_torch():
     code = "import sys, mfcd.profiling as p\nwith p.profile(), p.stage('fit'): pass\n"
     subprocess.run([sys.executable, "-c", code + "assert 'torch' not in sys.modules"], check=True)
+
+
+def test_a_nested_step_counts_once_and_lies_inside_on_the_time_line(ticking_clock, tmp_path):
+    with mfcd.profile() as timings, stage("fit"), step("mechanisms"), step("search"):
+        pass
+    assert {name: each.seconds for name, each in timings.steps.items()} == {
+        "search": 1,
+        "mechanisms": 2,
+    }
+    assert timings.stages["fit"].seconds == 5
+    timings.write_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert all({"name", "ph", "ts", "pid", "tid"} <= set(each) for each in events)
+    spans = {each["name"]: (each["ts"], each["dur"]) for each in events if each["ph"] == "X"}
+    assert spans == {"fit": (1e6, 5e6), "mechanisms": (2e6, 3e6), "search": (3e6, 1e6)}
+
+
+def test_steps_count_scores_and_cache_hits():
+    table = np.random.default_rng(0).normal(size=(50, 3)).cumsum(axis=1)
+    with mfcd.profile() as timings:
+        posterior = mfcd.fit(table, variables=list("ABC"), method_options={"mechanism": "linear"})
+    assert {"prepare", "search", "chains", "hidden causes", "checks"} <= set(timings.steps)
+    assert timings.steps["chains"].hit_rate > 0.99  # three variables have twelve families
+    model = replace(posterior._model)  # with an empty cache
+    with mfcd.profile() as timings, step("twice"):
+        for _ in range(2):
+            model.family_scores([[], [0], [1]])
+    assert (timings.steps["twice"].scored, timings.steps["twice"].cached) == (3, 3)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no count of peak memory")
+def test_memory_counts_for_the_step_that_raised_the_peak():
+    def measure():
+        with mfcd.profile() as timings, step("outer"), step("inner"):
+            np.ones(80_000_000, np.uint8)
+        sending.send({name: each.memory / 1e6 for name, each in timings.steps.items()})
+
+    receiving, sending = multiprocessing.Pipe()
+    # A forked child's peak starts from the memory in use.
+    with warnings.catch_warnings(action="ignore"):
+        child = multiprocessing.get_context("fork").Process(target=measure)
+        child.start()
+    assert receiving.poll(60)
+    assert receiving.recv() == pytest.approx({"inner": 80, "outer": 0}, abs=10)
+    child.join()

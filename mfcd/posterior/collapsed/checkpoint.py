@@ -64,7 +64,9 @@ class Checkpoint:
         return dictionary
 
 
-def scale_arrays(scales: tuple[Scale, ...], dictionary: Dictionary) -> tuple[np.ndarray, ...]:
+def scale_arrays(
+    scales: tuple[Scale, ...], dictionary: Dictionary
+) -> tuple[np.ndarray, np.ndarray]:
     """`scale_heads` and `scale_points`."""
     every = [
         (v, scale) for v, own in enumerate(scales) for scale in dict.fromkeys([own, *dictionary[v]])

@@ -1,6 +1,7 @@
 """Continuing an earlier fit on more rows, for as long as the model that it chose can be trusted."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def checkpoint_of(start: Start, chains: gibbs.Chains | None, hidden: Found | Non
     model, graph, columns = start.model, start.graph, start.model.cells.columns
     if isinstance(start, Resumed):
         known, known_graph, jumps = start.known, start.known_graph, start.earlier.jumps
-        switches = start.switches
+        switches = start.close_switches
     else:
         known, known_graph = np.ones(len(start.rows), bool), graph
         jumps = _jumps(chains.modes if chains else [])
@@ -61,8 +62,8 @@ def checkpoint_of(start: Start, chains: gibbs.Chains | None, hidden: Found | Non
 
 
 def _premises(start: Start) -> np.ndarray:
-    allowed = start.allowed if isinstance(start, Resumed) else start.switches
-    return premises_of(start._columns, (allowed, start.explorer.chains, start.explorer.effort))
+    options = start.switches, start.explorer.chains, start.explorer.effort
+    return premises_of(start._columns, options)
 
 
 def _jumps(modes: list[sampler.Mode]) -> np.ndarray:
@@ -127,19 +128,21 @@ class Resumed(Start):
         # Each round has random numbers of its own, or their errors would be alike.
         self.explorer = Explorer(seed + len(known), start.explorer.chains, start.explorer.effort)
         self.earlier, self.known, self.trust = earlier, known, earlier.trust.copy()
-        self.allowed, self.switches = start.switches, list(map(tuple, earlier.switches.tolist()))
+        self.close_switches = list(map(tuple, earlier.switches.tolist()))
         self.dictionary = earlier.dictionary(self._columns)
         d = len(self.dictionary)
         (self.known_graph,) = graphs_from(earlier.known_graph, 1, d)
         self.graph, *self._last = graphs_from(earlier.graphs, 1 + self.explorer.chains, d)
         self._hidden_switches = tuple(state["switches"].tolist())
         self._places, self._modes = places, list[sampler.Mode]()
+        curves, shapes = self.close_switches[0]
         self.model = fidelities.affordable(
             Model(
                 Samples(self._cells(state, places), self.rows_trusted(0.5), state["bias"]),
                 replace(self._prior, expected=int(earlier.expected_edges)),
                 storage.cascade_from(state),
-                *self.switches[0],
+                curves,
+                shapes,
                 storage.networks_from(state),
             )
         )
@@ -165,8 +168,9 @@ class Resumed(Start):
         self._modes = self.explorer.search(self.model, starts, SEARCH_SHARE)
         self.graph = self._modes[0].graph
         self._weigh_fidelities()
-        if len(self.switches) > 1:
-            self._pick_switches()
+        self.model = choices.pick_switches(
+            self.model, self.close_switches, lambda each: each.score(self.graph), choices.likeliest
+        )
         if self._choices() != chosen:
             return False, None
         if self.earlier.hidden_wins:
@@ -184,11 +188,10 @@ class Resumed(Start):
     def sample(self) -> gibbs.Chains:
         """Shorter chains, which need not find their way. If they disagree, full ones."""
         known = sampler.Mode(self.known_graph, self.earlier.jumps)
-        chains = gibbs.run(self, self._modes, self.switches, CHAIN_SHARE, [known])
+        run = partial(gibbs.run, self, self._modes, self.close_switches, further=[known])
+        chains = run(CHAIN_SHARE)
         figures = checks.convergence(chains.draws, self._columns.data.variables, [])
-        if figures["largest_disagreement"] <= checks.MOST_DISAGREEMENT:
-            return chains
-        return gibbs.run(self, self._modes, self.switches, 1, [known])
+        return chains if figures["largest_disagreement"] <= checks.MOST_DISAGREEMENT else run(1)
 
     def _choices(self) -> list[object]:
         """The choices that are cheap to make again. A change in one bears on all the others."""

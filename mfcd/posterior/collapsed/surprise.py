@@ -40,7 +40,7 @@ def surprise(model: Model, graph: Graph, known: np.ndarray) -> Surprise:
     level, batch = samples.data.level[recent], samples.data.batch[recent]
     condition = kinds(level, batch, samples.flags[recent] & ~np.uint8(MISSING))
     each, together = (_chances(residuals, sets) for sets in (condition, 0 * condition))
-    cells = np.count_nonzero(residuals)
+    cells = int(np.count_nonzero(residuals))
     tests = [
         (chdtrc(1, np.abs(residuals).max() ** 2), cells),
         (each.min(), 2 * min(each.size, cells)),
@@ -49,7 +49,8 @@ def surprise(model: Model, graph: Graph, known: np.ndarray) -> Surprise:
     targets = np.zeros(each.shape, bool)
     targets[condition] = samples.data.hard[recent] | samples.data.soft[recent]
     children = np.transpose([targets[:, parents].any(axis=1) for parents in graph])
-    doubting[samples.rows & ~known] = (children & (each < 1 / len(graph))).any(axis=1)[condition]
+    doubts = np.count_nonzero(children & (each < 1 / len(graph)), axis=1)
+    doubting[samples.rows & ~known] = doubts[condition] > 0
     misfit = any(least * max(count, 1) < FALSE_ALARM / len(tests) for least, count in tests)
     return Surprise(misfit, doubting)
 
