@@ -5,9 +5,11 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 
+from mfcd.core.blocks import row_digests
 from mfcd.core.dataset import Dataset
 from mfcd.core.fidelity import declared_noise
 from mfcd.model.model import Graph
+from mfcd.model.samples import kinds
 from mfcd.model.scales import PLAIN, Scale
 from mfcd.model.variables import Columns
 from mfcd.posterior.base import State
@@ -58,10 +60,15 @@ class Checkpoint:
         knots = self.in_units(columns, self.scale_points[:, 0], np.repeat(variables, sizes))
         parts = (np.split(each, sizes.cumsum()[:-1]) for each in (knots, self.scale_points[:, 1]))
         dictionary: Dictionary = [[] for _ in columns.unit]
-        for v, scale in zip(variables, map(Scale, *parts, self.scale_heads[:, 2]), strict=True):
-            plain = scale.knots.tolist() == scale.images.tolist() == [0, 1] and not scale.log_prior
-            dictionary[v].append(PLAIN if plain else scale)
+        for v, scale in zip(variables, map(scale_of, *parts, self.scale_heads[:, 2]), strict=True):
+            dictionary[v].append(scale)
         return dictionary
+
+
+def scale_of(knots: np.ndarray, images: np.ndarray, log_prior: float = 0) -> Scale:
+    """A stored scale. The plain one is known by its identity, which spares copying the cells."""
+    plain = knots.tolist() == images.tolist() == [0, 1] and not log_prior
+    return PLAIN if plain else Scale(knots, images, log_prior)
 
 
 def scale_arrays(
@@ -103,11 +110,8 @@ def premises_of(columns: Columns, options: tuple[object, ...]) -> np.ndarray:
 
 def row_keys(data: Dataset) -> State:
     """What a later fit knows these rows by. Results that come late go in among the others."""
-    digest = data.level.astype(np.uint64)
-    for v, column in enumerate(data.values.T):
-        cells = np.where(np.isnan(column), np.inf, column).view(np.uint64)
-        digest = (digest ^ cells ^ cells >> 32) * np.uint64(0x9E3779B97F4A7C15)
-        digest += data.hard[:, v] + 2 * data.soft[:, v].astype(np.uint64)
+    labels = kinds(data.level, 0 * data.batch, data.hard + np.uint8(2) * data.soft)
+    digest = row_digests(data.values) + labels.astype(np.uint64)
     if not pd.Index(digest).is_unique:  # equal rows are told apart by their order
         digest += pd.util.hash_array(pd.Series(digest).groupby(digest).cumcount().to_numpy())
     return {"row_digests": digest, "row_batches": data.batch.astype(np.int32)}

@@ -62,7 +62,7 @@ def checkpoint_of(start: Start, chains: gibbs.Chains | None, hidden: Found | Non
 
 
 def _premises(start: Start) -> np.ndarray:
-    options = start.switches, start.explorer.chains, start.explorer.effort
+    options = start.mechanism, start.explorer.chains, start.explorer.effort
     return premises_of(start._columns, options)
 
 
@@ -151,13 +151,14 @@ class Resumed(Start):
         """The earlier rows keep their latent values and their verdicts."""
         columns, d = self._columns, len(self.dictionary)
         scales = tuple(options[0] for options in self.dictionary)
-        values = first_cells(columns, first_values(columns), scales).values
+        cells = first_cells(columns, first_values(columns), scales)
+        if not (len(state["latent_cells"]) or cells.wild.any()):
+            return replace(cells, passes_cut=state["passes_cut"])
+        values = np.asfortranarray(np.where(cells.wild, columns.values, cells.values))
         rows, v = np.divmod(state["latent_cells"], d)
         values[places[rows], v] = self.earlier.in_units(columns, state["latent_values"], v)
-        wild, (rows, v) = np.zeros(values.shape, bool), np.divmod(state["wild_cells"], d)
+        wild, (rows, v) = np.zeros(values.shape, bool, "F"), np.divmod(state["wild_cells"], d)
         wild[places[rows], v] = True
-        acquitted = columns.far & ~wild
-        values[acquitted] = columns.values[acquitted]
         return Cells(columns, values, scales, state["passes_cut"], wild)
 
     def catch_up(self) -> tuple[bool, Found | None]:

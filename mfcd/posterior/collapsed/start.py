@@ -45,7 +45,7 @@ class Start:
         mechanism: str,
         notes: list[str],
     ) -> None:
-        self.explorer, self.switches = explorer, SWITCHES[mechanism]
+        self.explorer, self.mechanism, self.switches = explorer, mechanism, SWITCHES[mechanism]
         self.trust = np.ones(len(data.fidelities))  # that each follows the real system's graph
         self.model: Model
         self.graph: Graph = []

@@ -10,10 +10,9 @@ from mfcd.model.hidden import Lines
 from mfcd.model.model import Cascade, Graph, Model, Network, graph_of
 from mfcd.model.prior import GraphPrior
 from mfcd.model.samples import Samples
-from mfcd.model.scales import Scale
 from mfcd.model.variables import Columns
 from mfcd.posterior.base import Diagnostics, State
-from mfcd.posterior.collapsed.checkpoint import Checkpoint, row_keys
+from mfcd.posterior.collapsed.checkpoint import Checkpoint, row_keys, scale_of
 
 VERSION = 2
 
@@ -67,10 +66,12 @@ def unpack(
 ) -> tuple[Model, np.ndarray, np.ndarray, Diagnostics, Graph, tuple[Lines, ...], Checkpoint | None]:
     """The arguments of `pack`."""
     columns = Columns(data)
-    values = columns.values.copy()
-    values.flat[state["latent_cells"]] = state["latent_values"]
+    values = columns.values
+    if len(state["latent_cells"]):
+        values = values.copy("F")
+        values.flat[state["latent_cells"]] = state["latent_values"]
     ends = np.cumsum(state["knot_counts"])[:-1]
-    scales = tuple(map(Scale, np.split(state["knots"], ends), np.split(state["images"], ends)))
+    scales = tuple(map(scale_of, np.split(state["knots"], ends), np.split(state["images"], ends)))
     curves, shapes = state["switches"].tolist()
     wild = np.zeros(values.shape, bool)
     wild.flat[state["wild_cells"]] = True

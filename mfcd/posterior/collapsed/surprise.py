@@ -7,13 +7,14 @@ stands, and otherwise the choice has to be made again.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtr, chdtrc, ndtri
 
 from mfcd.model.cells import SEED
 from mfcd.model.model import Graph, Model
-from mfcd.model.samples import MISSING, kinds
+from mfcd.model.samples import HARD, MISSING, SOFT, kinds
 
 # The chance of each kind of alarm where the model is right. A false one costs only a full fit.
 FALSE_ALARM = 0.02
@@ -38,7 +39,7 @@ def surprise(model: Model, graph: Graph, known: np.ndarray) -> Surprise:
         return Surprise(False, doubting)
     residuals = _residuals(model, graph, known, recent)
     level, batch = samples.data.level[recent], samples.data.batch[recent]
-    condition = kinds(level, batch, samples.flags[recent] & ~np.uint8(MISSING))
+    condition = pd.factorize(kinds(level, batch, samples.flags[recent], HARD | SOFT))[0]
     each, together = (_chances(residuals, sets) for sets in (condition, 0 * condition))
     cells = int(np.count_nonzero(residuals))
     tests = [
