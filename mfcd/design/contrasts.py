@@ -63,7 +63,7 @@ def draw_duels(particles: Particles, random: np.random.Generator) -> Duels:
 
 
 def numbered(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct name first stands, in ascending order of the names, and each one's number.
+    """Where each distinct name first stands, in the order of the names, and each one's number.
 
     `np.unique` gives the same with a stable sort, which takes three times as long.
     """
