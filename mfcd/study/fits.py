@@ -8,7 +8,7 @@ from mfcd.profiling import step
 from mfcd.study.terms import StudyTerms
 from mfcd.study.uncertainty import uncertainty
 
-# A fit starts warm from the posterior behind the last plan, not from the last one looked at, so
+# A fit continues the posterior behind the last plan, and not the last one that was looked at, so
 # that looking at a study between two results does not change what it suggests.
 _LATEST, _PLANNED = "latest", "planned"
 
@@ -67,9 +67,9 @@ class Fits:
     def _restore(self) -> Posterior | None:
         with self._journal.store.reading():
             ledger, terms = self._journal.sync(), self._journal.terms
+            store, body = self._journal.store, {"revision": ledger.revision}
             for name in (_PLANNED, _LATEST):
-                cached = self._cached(name)
-                if cached and cached.body["revision"] == ledger.revision:
+                if store.has_cached(name, body) and (cached := self._cached(name)):
                     data = terms.layout.dataset(ledger.samples())
                     posterior = restore(data, terms.knowledge, terms.options.method, cached.arrays)
                     self._held = ledger, ledger.revision, posterior

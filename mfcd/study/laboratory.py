@@ -261,8 +261,9 @@ def _settable_domain(data: Dataset, at: int) -> Domain:
         return domain
     measured = ~np.isnan(column)
     own = measured & ~data.hard[:, at]
-    if len(np.unique(column[own])) > 1:  # a noisy fidelity reads between the levels
-        return infer_domain(column[own & (data.level == len(data.fidelities) - 1)])
+    if own.any() and np.ptp(column[own]) > 0:  # a noisy fidelity reads between the levels
+        real = data.level == len(data.fidelities) - 1
+        return domain if real.all() else infer_domain(column[own & real])
     found = infer_domain(column[measured])  # it moves only when it is set
     return found if found.levels == (0, 1) else domain
 

@@ -128,7 +128,7 @@ def _chance(
     """About how often a sample would equal one of the others' `statistics` in every column, to the
     digits that this row has. It is 1 if the row does not."""
     chances = dict.fromkeys(statistics, 1.0)
-    for at in range(frame.shape[1]):
+    for at in range(frame.shape[1] if others.sum() >= _FEWEST_ROWS else 0):
         value, rest = numbers(at)[row], numbers(at)[others]
         rest = rest[np.isfinite(rest)]
         if not np.isfinite(value) or len(rest) < _FEWEST_ROWS:
