@@ -17,8 +17,37 @@ constexpr int kSweepsPerRebuild = 16;  // rounding accumulates in a coupling's u
 constexpr int kMostDealtParents = 10;
 // Proposals keep some weight on what the outlook dismisses, because it may be wrong.
 constexpr double kDoubt = 0.15;
+constexpr float kFarBehind = 30;  // nats, where the doubt outweighs a swap's own weight
 // What a guide's change in score has beyond this many nats is trusted in the first of two tests.
 constexpr double kSlack = 25;
+
+// A choice of one of d variables. A few have weights of their own, and all share kDoubt.
+class Proposal {
+ public:
+  explicit Proposal(int d) : d_(d) {}
+
+  void clear() { favoured_.clear(), total_ = kDoubt; }
+  void favour(int v, double weight) { favoured_.emplace_back(v, weight), total_ += weight; }
+
+  int draw(Random& random) const {
+    double left = random.uniform() * total_;
+    for (const auto& [v, weight] : favoured_) {
+      if ((left -= weight) < 0) return v;
+    }
+    return random.below(d_);
+  }
+
+  double chance(int variable) const {
+    double own = kDoubt / d_;
+    for (const auto& [v, weight] : favoured_) own += v == variable ? weight : 0;
+    return own / total_;
+  }
+
+ private:
+  int d_;
+  std::vector<std::pair<int, double>> favoured_;
+  double total_ = kDoubt;
+};
 
 // It samples from `scorer`. Another `guide` makes the proposals and screens them, so that only
 // those with a chance are scored: that is delayed acceptance (Christen and Fox, 2005), and exact.
@@ -31,8 +60,7 @@ class Chain {
         d_(scorer.d()),
         random_{seed},
         families_(families_of(guide_, start)),
-        children_(children_of(start)),
-        weights_(d_) {
+        children_(children_of(start)) {
     rebuild();
   }
 
@@ -78,28 +106,31 @@ class Chain {
   // Adds or removes one parent, favouring the additions that look best.
   void toggle_parent(int v) {
     const FamilyPtr old = families_[v];
-    const double total = weigh_toggles(*old);
-    if (total == 0) return;
-    const int u = random_.choose(weights_, total);
-    const double forward = weights_[u] / total;
+    weigh_toggles(*old);
+    const int u = proposal_.draw(random_);
+    if (!may_toggle(*old, u)) return;
     const FamilyPtr next = guide_.toggled(*old, u);
-    const double needed = std::log(random_.uniform() * forward);
-    const double change = gain({next});
+    const double needed = std::log(random_.uniform() * proposal_.chance(u));
+    const double change = gain(next_ = {next});
     if (change <= needed) return;  // whatever the way back's probability; this spares an outlook
-    const double back_total = weigh_toggles(*next);
-    if (weights_[u] > 0 && change + std::log(weights_[u] / back_total) > needed)
-      accept({next}, change);
+    weigh_toggles(*next);
+    if (may_toggle(*next, u) && change + std::log(proposal_.chance(u)) > needed)
+      accept(next_, change);
   }
 
-  double weigh_toggles(const Family& family) {
-    const std::vector<float>& gain = guide_.outlook(family).gain;
-    const bool room = int(family.parents.size()) < guide_.most_parents(family.child);
-    for (int u = 0; u < d_; ++u) {
-      const bool open = room && !below_[u] && gain[u] > -INFINITY;
-      weights_[u] = open ? std::exp(std::min(gain[u], 0.0f)) + kDoubt / d_ : 0;
+  bool may_toggle(const Family& family, int u) const {
+    return !below_[u] && guide_.may_toggle(family, u);
+  }
+
+  void weigh_toggles(const Family& family) {
+    proposal_.clear();
+    for (const int u : family.parents) {
+      if (!guide_.required(family.child, u)) proposal_.favour(u, 1);
     }
-    for (const int u : family.parents) weights_[u] = !guide_.required(family.child, u);
-    return std::accumulate(weights_.begin(), weights_.end(), 0.0);
+    if (int(family.parents.size()) >= guide_.most_parents(family.child)) return;
+    for (const auto& [u, gain] : guide_.outlook(family).additions) {
+      if (!below_[u]) proposal_.favour(u, gain < 0 ? std::exp(gain) : 1);
+    }
   }
 
   // Replaces a parent by one that does the same job.
@@ -109,16 +140,17 @@ class Chain {
     const int out = old->parents[random_.below(old->parents.size())];
     if (guide_.required(v, out)) return;
     const FamilyPtr without = guide_.toggled(*old, out);
-    const std::vector<float>& outlook = guide_.outlook(*without).gain;
-    const auto open = [&](int u) {
-      return !below_[u] && outlook[u] > -INFINITY && !without->has(u);
-    };
+    const auto& additions = guide_.outlook(*without).additions;
     float top = -INFINITY;
-    for (int u = 0; u < d_; ++u) top = outlook[u] > top && open(u) ? outlook[u] : top;
-    for (int u = 0; u < d_; ++u)
-      weights_[u] = open(u) ? std::exp((outlook[u] - top) / 2) + kDoubt / d_ : 0;
-    const int in = random_.choose(weights_, std::accumulate(weights_.begin(), weights_.end(), 0.0));
-    if (in != out) propose({guide_.toggled(*without, in)}, std::log(weights_[out] / weights_[in]));
+    for (const auto& [u, gain] : additions) top = gain > top && !below_[u] ? gain : top;
+    proposal_.clear();
+    for (const auto& [u, gain] : additions) {
+      if (gain > top - kFarBehind && !below_[u]) proposal_.favour(u, std::exp((gain - top) / 2));
+    }
+    const int in = proposal_.draw(random_);
+    if (old->has(in) || below_[in] || guide_.forbidden(v, in)) return;
+    propose(next_ = {guide_.toggled(*without, in)},
+            std::log(proposal_.chance(out) / proposal_.chance(in)));
   }
 
   // Turns round an edge into `head`, and with `redeal` shares out the two ends' other parents anew.
@@ -150,7 +182,7 @@ class Chain {
       next = {guide_.toggled(*old_head, tail), guide_.toggled(*old_tail, head)};
     }
     log_ratio += std::log(double(old_head->parents.size()) / double(next[1]->parents.size()));
-    propose({next[0], next[1]}, log_ratio);
+    propose(next_ = {next[0], next[1]}, log_ratio);
   }
 
   // A loss of score so large that the move would be refused whatever else is true of it.
@@ -205,7 +237,7 @@ class Chain {
     for (const auto* edges : {&jump.one, &jump.other}) {
       for (const auto& [child, parent] : *edges) {
         Parents& parents = changed.try_emplace(child, families_[child]->parents).first->second;
-        parents = toggle(std::move(parents), parent);
+        parents = toggle(parents, parent);
       }
     }
     Families next;
@@ -250,8 +282,8 @@ class Chain {
     for (const FamilyPtr& family : next) {
       const int v = family->child;
       open_edges_ += open_edges(*family) - open_edges(*families_[v]);
-      for (const int u : families_[v]->parents) children_[u] = toggle(std::move(children_[u]), v);
-      for (const int u : family->parents) children_[u] = toggle(std::move(children_[u]), v);
+      for (const int u : families_[v]->parents) children_[u] = toggle(children_[u], v);
+      for (const int u : family->parents) children_[u] = toggle(children_[u], v);
       families_[v] = family;
     }
     score_ += change + screened_;
@@ -269,7 +301,8 @@ class Chain {
   double screened_ = 0;  // of the last gain
   int sweeps_ = 0;
   std::vector<char> below_;      // scratch
-  std::vector<double> weights_;  // scratch
+  Proposal proposal_{d_};  // scratch
+  Families next_;  // scratch
 };
 
 }  // namespace

@@ -5,43 +5,29 @@
 
 namespace mfcd::sampler {
 
-// A change is scored if the outlook puts its gain above this: outlooks are estimates.
-constexpr float kWorthScoring = -2;
-// A variable is tried together with a partner if its hint (χ² on 4 degrees of freedom) is above
-// this.
-constexpr float kStrongHint = 25;
-
-inline bool promising(const Outlook& outlook, int v) {
-  return outlook.gain[v] > kWorthScoring ||
-         (!outlook.hint.empty() && outlook.hint[v] > kStrongHint);
-}
-
 // The best of the few most promising additions or removals, if it scores above `bar`.
 template <class Allowed>
 FamilyPtr best_step(const Score& scorer, const Family& family, double bar, Allowed allowed) {
-  constexpr int kAdditionsTried = 2;
-  const std::vector<float>& gain = scorer.outlook(family).gain;
+  const Outlook& outlook = scorer.outlook(family);
   FamilyPtr best;
   const auto consider = [&](int v) {
     FamilyPtr next = scorer.toggled(family, v);
     if (next->score > bar + 1e-9) bar = next->score, best = std::move(next);
   };
-  for (const int parent : family.parents) {
-    if (gain[parent] > kWorthScoring) consider(parent);
+  for (size_t p = 0; p < family.parents.size(); ++p) {
+    if (outlook.worth_scoring(outlook.removals[p] - float(std::max(bar - family.score, 0.0))))
+      consider(family.parents[p]);
   }
   if (best || int(family.parents.size()) >= scorer.most_parents(family.child)) return best;
 
-  int leaders[kAdditionsTried], found = 0;
-  for (int v = 0; v < scorer.d(); ++v) {
-    const float least = found < kAdditionsTried ? kWorthScoring : gain[leaders[found - 1]];
-    if (gain[v] <= least || !allowed(v) || family.has(v)) continue;
-    int place = std::min(found, kAdditionsTried - 1);
-    for (; place > 0 && gain[leaders[place - 1]] < gain[v]; --place)
-      leaders[place] = leaders[place - 1];
-    leaders[place] = v;
-    found = std::min(found + 1, kAdditionsTried);
+  Outlook::Addition first{-1, -outlook.slack}, second = first;
+  for (const Outlook::Addition& each : outlook.additions) {
+    if (each.gain <= second.gain || !allowed(each.variable)) continue;
+    second = each;
+    if (second.gain > first.gain) std::swap(first, second);
   }
-  for (int place = 0; place < found && !best; ++place) consider(leaders[place]);
+  if (first.variable >= 0) consider(first.variable);
+  if (second.variable >= 0 && !best) consider(second.variable);
   return best;
 }
 
@@ -49,13 +35,10 @@ FamilyPtr best_step(const Score& scorer, const Family& family, double bar, Allow
 // add the variable with the strongest hint, and look one step further.
 template <class Allowed>
 FamilyPtr best_double_step(const Score& scorer, const Family& family, Allowed allowed) {
-  const std::vector<float>& hint = scorer.outlook(family).hint;
-  int lead = -1;
-  for (int v = 0; v < int(hint.size()); ++v) {
-    if (hint[v] > (lead < 0 ? kStrongHint : hint[lead]) && allowed(v)) lead = v;
-  }
-  if (lead < 0 || !scorer.may_toggle(family, lead)) return nullptr;
-  const FamilyPtr halfway = scorer.toggled(family, lead);
+  const std::vector<int>& hinted = scorer.outlook(family).hinted;
+  const auto lead = std::find_if(hinted.begin(), hinted.end(), allowed);
+  if (lead == hinted.end() || !scorer.may_toggle(family, *lead)) return nullptr;
+  const FamilyPtr halfway = scorer.toggled(family, *lead);
   if (halfway->score > family.score + 1e-9) return halfway;
   return best_step(scorer, *halfway, family.score, allowed);
 }

@@ -1,26 +1,44 @@
 #include "graph/graphs.h"
 
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <queue>
 
 namespace mfcd::sampler {
 
-Jump difference(const Graph& a, const Graph& b) {
+namespace {
+
+// `a(child)` and `b(child)` give the two graphs' parents.
+template <class A, class B>
+Jump difference(int d, A a, B b) {
   Jump jump;
-  const auto collect = [](const Graph& in, const Graph& not_in, auto& edges) {
-    for (int child = 0; child < int(in.size()); ++child) {
-      for (const int parent : in[child]) {
-        if (!std::binary_search(not_in[child].begin(), not_in[child].end(), parent)) {
-          edges.emplace_back(child, parent);
-        }
-      }
+  const auto collect = [](int child, const Parents& in, const Parents& not_in, auto& edges) {
+    for (const int parent : in) {
+      if (!std::binary_search(not_in.begin(), not_in.end(), parent))
+        edges.emplace_back(child, parent);
     }
   };
-  collect(a, b, jump.one);
-  collect(b, a, jump.other);
+  for (int child = 0; child < d; ++child) {
+    if (&a(child) == &b(child)) continue;
+    collect(child, a(child), b(child), jump.one);
+    collect(child, b(child), a(child), jump.other);
+  }
   if (jump.other < jump.one) std::swap(jump.one, jump.other);
   return jump;
+}
+
+}  // namespace
+
+Jump difference(const Graph& a, const Graph& b) {
+  return difference(
+      int(a.size()), [&](int v) -> auto& { return a[v]; }, [&](int v) -> auto& { return b[v]; });
+}
+
+Jump difference(const Families& a, const Families& b) {
+  return difference(
+      int(a.size()), [&](int v) -> auto& { return a[v]->parents; },
+      [&](int v) -> auto& { return b[v]->parents; });
 }
 
 std::vector<Jump> connected_parts(const Jump& jump, int d) {
@@ -64,14 +82,12 @@ std::vector<int> topological_order(const Graph& graph, const std::vector<int>& p
   return order;
 }
 
-Parents toggle(Parents parents, int parent) {
-  const auto place = std::lower_bound(parents.begin(), parents.end(), parent);
-  if (place != parents.end() && *place == parent) {
-    parents.erase(place);
-  } else {
-    parents.insert(place, parent);
-  }
-  return parents;
+Parents toggle(const Parents& parents, int parent) {
+  Parents next;
+  next.reserve(parents.size() + 1);
+  std::set_symmetric_difference(parents.begin(), parents.end(), &parent, &parent + 1,
+                                std::back_inserter(next));
+  return next;
 }
 
 Families families_of(const Score& score, const Graph& graph) {
@@ -98,7 +114,8 @@ Graph children_of(const Graph& graph) {
 void descend(const Graph& children, int start, std::vector<char>& reached) {
   reached.assign(children.size(), false);
   reached[start] = true;
-  std::vector<int> open{start};
+  thread_local std::vector<int> room;
+  std::vector<int>& open = room = {start};
   while (!open.empty()) {
     const int v = open.back();
     open.pop_back();

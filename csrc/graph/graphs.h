@@ -19,6 +19,7 @@ struct Jump {
 
 // All that differs between two graphs.
 Jump difference(const Graph& a, const Graph& b);
+Jump difference(const Families& a, const Families& b);
 
 // The same, split into parts that share no variable.
 std::vector<Jump> connected_parts(const Jump& jump, int d);
@@ -28,7 +29,7 @@ std::vector<Jump> connected_parts(const Jump& jump, int d);
 std::vector<int> topological_order(const Graph& graph, const std::vector<int>& preferred);
 
 // `parents` with one added or removed.
-Parents toggle(Parents parents, int parent);
+Parents toggle(const Parents& parents, int parent);
 
 Families families_of(const Score& score, const Graph& graph);
 Graph graph_of(const Families& families);

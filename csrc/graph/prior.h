@@ -29,6 +29,7 @@ class EdgePrior {
 
   int d() const { return d_; }
   double log_odds(int child, int parent) const { return log_odds_[at(child, parent)]; }
+  const double* log_odds(int child) const { return &log_odds_[at(child, 0)]; }
   bool required(int child, int parent) const { return log_odds(child, parent) == INFINITY; }
   bool open(int child, int parent) const { return open_[at(child, parent)]; }
   bool forbidden(int child, int parent) const { return log_odds(child, parent) == -INFINITY; }

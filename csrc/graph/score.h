@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "common/random.h"
+#include "graph/outlook.h"
 #include "graph/prior.h"
 
 namespace mfcd::sampler {
@@ -22,12 +23,6 @@ struct Family {
 
 using FamilyPtr = std::shared_ptr<const Family>;
 using Families = std::vector<FamilyPtr>;
-
-// Estimates of what changing one parent would do, to guide the search and the proposals.
-struct Outlook {
-  std::vector<float> gain;  // per variable: the change in score from adding or removing it
-  std::vector<float> hint;  // per variable: χ² for an effect on the residuals' size; may be empty
-};
 
 // The exact score of a graph whose families are not independent. It follows one graph as it
 // changes.

@@ -17,6 +17,9 @@ constexpr int kJumpsPerVariable = 8;
 // A variable is not carried further through the order once that has cost this many extra edges.
 constexpr int kMostExtraEdges = 6;
 
+// What a family makes of a variable.
+enum Bond : uint8_t { kNone, kPromising, kParent };
+
 struct Ordering {
   std::vector<int> order, place;
   std::vector<FamilyPtr> families;
@@ -26,7 +29,7 @@ struct Ordering {
 class Search {
  public:
   Search(const Score& scorer, const Graph& start, uint64_t seed, const std::atomic<bool>& stop)
-      : scorer_(scorer), d_(scorer.d()), random_{seed}, stop_(stop), queued_(d_) {
+      : scorer_(scorer), d_(scorer.d()), random_{seed}, stop_(stop), queued_(d_), bonds_(size_t(d_) * d_), own_bonds_(d_) {
     Graph graph = start;
     graph.resize(d_);
     for (int child = 0; child < d_ && start.empty(); ++child) {
@@ -42,6 +45,7 @@ class Search {
       const auto earlier = [&](int u) { return now_.place[u] < now_.place[v]; };
       now_.families.push_back(climb(scorer, scorer.family(v, graph[v]), earlier));
       now_.score += now_.families.back()->score;
+      mark(*now_.families.back(), true, &bonds_[v], d_);
     }
   }
 
@@ -57,13 +61,13 @@ class Search {
       settle();
       const double worse = std::min(now_.score, before.score);
       if (worse > best.score - kNearlyAsGood && std::abs(now_.score - before.score) > kTie) {
-        const Jump whole = difference(graph_of(before.families), graph_of(now_.families));
+        const Jump whole = difference(before.families, now_.families);
         for (Jump& part : connected_parts(whole, d_)) jumps[std::move(part)] = worse;
       }
       if (now_.score > best.score + kTie) best = now_;
-      if (now_.score < best.score + kWander * std::log(random_.uniform())) now_ = before;
+      if (now_.score < best.score + kWander * std::log(random_.uniform())) restore(before);
     }
-    now_ = best;
+    restore(best);
     settle_all();
 
     std::vector<std::pair<double, const Jump*>> ranked;
@@ -87,17 +91,52 @@ class Search {
     int end = 0;  // the last place reached
   };
 
-  // Carries v from its place towards `limit`, calling visit(place, gain, extra edges) at each place
-  // until that returns false.
+  // Writes or erases a family's bonds, which lie `stride` apart.
+  void mark(const Family& family, bool present, Bond* bonds, size_t stride) const {
+    const Outlook& outlook = scorer_.outlook(family);
+    const Bond promising = present ? kPromising : kNone;
+    for (const auto& [v, gain] : outlook.additions) {
+      if (outlook.worth_scoring(gain)) bonds[v * stride] = promising;
+    }
+    for (const int v : outlook.hinted) bonds[v * stride] = promising;
+    for (const int v : family.parents) bonds[v * stride] = present ? kParent : kNone;
+  }
+
+  void replace(const FamilyPtr& next) {
+    FamilyPtr& family = now_.families[next->child];
+    if (family == next) return;
+    mark(*family, false, &bonds_[next->child], d_);
+    mark(*next, true, &bonds_[next->child], d_);
+    now_.score += next->score - family->score;
+    family = next;
+  }
+
+  void restore(const Ordering& earlier) {
+    for (const FamilyPtr& family : earlier.families) replace(family);
+    now_.order = earlier.order, now_.place = earlier.place, now_.score = earlier.score;
+  }
+
+  // Carries v from its place towards `limit`. It calls visit(first place, places, gain, extra
+  // edges) for each stretch of places over which nothing changes, until that returns false.
   template <class Visit>
   Path carry(int v, int limit, Visit visit) {
     const int from = now_.place[v], step = limit > from ? 1 : -1;
     Path path{{}, from};
     FamilyPtr own = now_.families[v];
-    const Outlook* own_outlook = &scorer_.outlook(*own);
+    // Going on, v may gain a parent, and only its children change. Going back it is the reverse.
+    const Bond* losing = step > 0 ? &bonds_[size_t(v) * d_] : own_bonds_.data();
+    const Bond* gaining = step > 0 ? own_bonds_.data() : &bonds_[size_t(v) * d_];
+    mark(*own, true, own_bonds_.data(), 1);
     double gain = 0;
     int extra = 0;
-    for (int p = from + step; p != limit + step; p += step) {
+    for (int p = from;;) {
+      const int first = p == from ? p + step : p;
+      for (p += step; p != limit + step; p += step) {
+        if (losing[now_.order[p]] == kParent || gaining[now_.order[p]] != kNone) break;
+      }
+      path.end = p - step;
+      if (p != first && !visit(first, p - first, gain, extra)) break;
+      if (p == limit + step) break;
       const int u = now_.order[p];
       const FamilyPtr& other = now_.families[u];
       if (step > 0 ? scorer_.required(u, v) : scorer_.required(v, u)) break;
@@ -111,30 +150,28 @@ class Search {
       };
 
       // One of the two loses the other as a possible parent, and the other gains it.
-      const bool joined = step > 0 ? other->has(v) : own->has(u);
-      FamilyPtr next_own;
+      const bool joined = losing[u] == kParent;
+      FamilyPtr next_own = own;
       if (step > 0) {
         if (joined) record(*other, climb(scorer_, scorer_.toggled(*other, v), before_u));
-        if (joined || promising(*own_outlook, u)) next_own = gaining(own, u, joined, before_v);
+        next_own = with_newcomer(own, u, joined, before_v);
       } else {
         if (joined) next_own = climb(scorer_, scorer_.toggled(*own, u), before_v);
-        if (joined || promising(scorer_.outlook(*other), v))
-          record(*other, gaining(other, v, joined, before_u));
+        record(*other, with_newcomer(other, v, joined, before_u));
       }
-      if (next_own) {
-        record(*own, next_own);
-        own = std::move(next_own);
-        own_outlook = &scorer_.outlook(*own);
-      }
-      path.end = p;
-      if (!visit(p, gain, extra)) break;
+      if (next_own == own) continue;
+      record(*own, next_own);
+      mark(*own, false, own_bonds_.data(), 1);
+      own = std::move(next_own);
+      mark(*own, true, own_bonds_.data(), 1);
     }
+    mark(*own, false, own_bonds_.data(), 1);
     return path;
   }
 
   // The family once `newcomer` may be a parent. A former child is tried whatever the outlook says.
   template <class Allowed>
-  FamilyPtr gaining(const FamilyPtr& family, int newcomer, bool was_child, Allowed allowed) {
+  FamilyPtr with_newcomer(const FamilyPtr& family, int newcomer, bool was_child, Allowed allowed) {
     if (was_child && scorer_.may_toggle(*family, newcomer)) {
       FamilyPtr with = climb(scorer_, scorer_.toggled(*family, newcomer), allowed);
       if (with->score > family->score) return with;
@@ -146,15 +183,13 @@ class Search {
     const int from = now_.place[v], step = to > from ? 1 : -1;
     for (const Path::Change& change : path.changes) {
       if ((change.place - to) * step > 0) break;
-      FamilyPtr& family = now_.families[change.family->child];
       if (requeue) {
-        if (family->child != v) enqueue(family->child);
+        if (change.family->child != v) enqueue(change.family->child);
         for (const int parent : change.family->parents) {
           if (parent != v) enqueue(parent);
         }
       }
-      now_.score += change.family->score - family->score;
-      family = change.family;
+      replace(change.family);
     }
     for (int p = from; p != to; p += step) now_.place[now_.order[p] = now_.order[p + step]] = p;
     now_.place[now_.order[to] = v] = to;
@@ -164,11 +199,12 @@ class Search {
   void reinsert(int v) {
     int best = now_.place[v], ties = 1;
     double best_gain = 0;
-    const auto visit = [&](int place, double gain, int extra) {
-      if (gain > best_gain + kTie) {
-        best = place, best_gain = gain, ties = 1;
-      } else if (gain > best_gain - kTie && random_.below(++ties) == 0) {
-        best = place;
+    // `places` is negative going back.
+    const auto visit = [&](int first, int places, double gain, int extra) {
+      if (gain > best_gain + kTie) best_gain = gain, ties = 0;
+      if (gain > best_gain - kTie) {
+        const int drawn = random_.below(ties += std::abs(places));
+        if (drawn < std::abs(places)) best = places > 0 ? first + drawn : first - drawn;
       }
       return extra < kMostExtraEdges || gain >= best_gain;
     };
@@ -185,12 +221,12 @@ class Search {
     for (int count = 1 + random_.below(3); count > 0; --count) {
       std::vector<int> neighbours = now_.families[v]->parents;
       for (int u = 0; u < d_; ++u) {
-        if (now_.families[u]->has(v)) neighbours.push_back(u);
+        if (bonds_[size_t(v) * d_ + u] == kParent) neighbours.push_back(u);
       }
       const int u =
           neighbours.empty() ? random_.below(d_) : neighbours[random_.below(neighbours.size())];
       if (u == v) break;
-      const Path path = carry(v, now_.place[u], [](int, double, int) { return true; });
+      const Path path = carry(v, now_.place[u], [](int, int, double, int) { return true; });
       commit(v, path.end, path, true);
       moved.push_back(v);
       v = random_.below(2)     ? u
@@ -228,6 +264,8 @@ class Search {
   Ordering now_;
   std::deque<int> queue_;
   std::vector<char> queued_;
+  std::vector<Bond> bonds_;      // (variable, child), of the families in `now_`
+  std::vector<Bond> own_bonds_;  // of the variable that is being carried
 };
 
 }  // namespace

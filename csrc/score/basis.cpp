@@ -29,12 +29,10 @@ Matrix standing_units(const Data& data, int child, const Parents& parents, Grid 
                    : k == 1 ? 2 * kAxisUnits
                             : std::min(kAxisUnits + kMixedUnits, kMostUnits / k);
   const int on_axis = !crossed || k == 1 ? each : each * kAxisUnits / (kAxisUnits + kMixedUnits);
-  std::vector<int> index{0};
-  for (const int parent : parents) index.push_back(parent + 1);
-  const Matrix moments = submatrix(data.groups(child)[0]->all.gram, index);
+  const Matrix moments = data.groups(child)[0]->all->part(indices_of(child, parents)).gram;
 
   Matrix units(0, k + 1);
-  Vector direction(k + 1);
+  Vector direction(k + 2);
   for (int h = 0; h < k * each; ++h) {
     const int lead = h / each, number = h % each;
     const bool mixed = number >= on_axis;

@@ -8,8 +8,8 @@
 namespace mfcd::sampler {
 namespace {
 
-using Four = double __attribute__((vector_size(32)));
-using Eight = double __attribute__((vector_size(64)));
+using lanes::Eight;
+using lanes::Four;
 constexpr int kChunk = 512;  // samples per pass, so that a tile's rows stay in L1
 
 // out += A Bᵀ, in tiles whose sums and operands fit the registers.
@@ -61,7 +61,7 @@ MFCD_CLONED void accumulate(const Matrix& a, const Matrix& b, bool lower_only, M
   }
 }
 
-MFCD_CLONED void add_scaled(double factor, const double* x, int n, double* __restrict out) {
+MFCD_CLONED void add_lanes(double factor, const double* x, int n, double* __restrict out) {
   for (int s = 0; s < n; ++s) out[s] += factor * x[s];
 }
 
@@ -90,7 +90,6 @@ MFCD_CLONED void apply_unit(const double* weights, int count, const Matrix& z,
 
 // Row j of `upper` becomes column j of the factor, so that every inner loop runs along a row.
 MFCD_CLONED bool eliminate(Matrix& a, Matrix& upper) {
-  constexpr double kSmallestPivot = 1e-13;  // relative to the diagonal; just above double rounding
   bool definite = true;
   for (int j = 0; j < a.rows; ++j) {
     double* row = upper[j];
@@ -107,7 +106,7 @@ MFCD_CLONED bool eliminate(Matrix& a, Matrix& upper) {
       std::memcpy(row + start, &low, sizeof x);
       std::memcpy(row + start + 4, &high, sizeof x);
     }
-    const double least = kSmallestPivot * std::abs(a[j][j]) + 1e-100;
+    const double least = least_pivot(a[j][j]);
     definite &= row[j] > least;
     a[j][j] = std::sqrt(row[j] > least ? row[j] : least);
     const double inverse = 1 / a[j][j];
@@ -150,6 +149,8 @@ Matrix symmetric_products(const Matrix& a, const Matrix& b) {
 void ridge_unit(const double* weights, int count, const Matrix& z, double* out, double* slope) {
   apply_unit(weights, count, z, out, slope);
 }
+
+void add_scaled(double factor, const double* x, int n, double* out) { add_lanes(factor, x, n, out); }
 
 void add_combination(const double* weights, int count, const Matrix& z, double* out) {
   for (int f = 0; f < count; ++f) {

@@ -26,6 +26,9 @@ Matrix gram(const Matrix& z);
 // the constant feature, whose zeros mark the padding.
 void ridge_unit(const double* weights, int count, const Matrix& z, double* out, double* slope);
 
+// out += factor x
+void add_scaled(double factor, const double* x, int n, double* out);
+
 // out += weights · z[0..count)
 void add_combination(const double* weights, int count, const Matrix& z, double* out);
 

@@ -16,6 +16,9 @@
 
 namespace mfcd::sampler::lanes {
 
+using Four = double __attribute__((vector_size(32)));
+using Eight = double __attribute__((vector_size(64)));
+
 template <class To, class From>
 [[gnu::always_inline]] inline To bits_of(From from) {
   To to;

@@ -1,7 +1,5 @@
 #include "score/likelihood.h"
 
-#include <string_view>
-
 namespace mfcd::sampler {
 namespace {
 
@@ -13,6 +11,11 @@ std::vector<Likelihood>& registry() {
 }  // namespace
 
 const std::vector<Likelihood>& likelihoods() { return registry(); }
+
+int likelihood_named(std::string_view name) {
+  const auto named = [&](const Likelihood& each) { return each.name == name; };
+  return int(std::find_if(registry().begin(), registry().end(), named) - registry().begin());
+}
 
 bool add_likelihood(Likelihood likelihood) {
   registry().push_back(likelihood);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 
 #include "common/random.h"
 #include "score/basis.h"
@@ -57,6 +58,8 @@ struct Likelihood {
 
 // In order of name.
 const std::vector<Likelihood>& likelihoods();
+
+int likelihood_named(std::string_view name);
 
 // To be called as a static variable is initialised.
 bool add_likelihood(Likelihood likelihood);

@@ -68,6 +68,9 @@ inline Matrix submatrix(const Matrix& a, const std::vector<int>& index) {
   return part;
 }
 
+// A smaller pivot than this is lost in the rounding of its diagonal entry.
+inline double least_pivot(double diagonal) { return 1e-13 * std::abs(diagonal) + 1e-100; }
+
 // Overwrites the lower triangle with L, where A = L Lᵀ. Returns whether A was positive definite. A
 // column that rounding has made dependent gets a tiny pivot, so the factor is usable either way.
 bool cholesky(Matrix& a);

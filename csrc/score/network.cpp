@@ -302,13 +302,13 @@ class Explorer {
       }
       if (best != parents) continue;
       const FamilyPtr family = scorer_.family(child_, parents);
-      const std::vector<float>& gain = scorer_.outlook(*family).gain;
-      int lead = -1;
-      for (int v = 0; v < scorer_.d(); ++v) {
-        if (below[v] || family->has(v) || !scorer_.may_toggle(*family, v)) continue;
-        if (gain[v] > (lead < 0 ? 2 * kWorthScoring : gain[lead])) lead = v;
+      Outlook::Addition lead{-1, -2 * Outlook::kRough};
+      for (const Outlook::Addition& each : scorer_.outlook(*family).additions) {
+        if (each.gain > lead.gain && !below[each.variable] &&
+            scorer_.may_toggle(*family, each.variable))
+          lead = each;
       }
-      if (lead >= 0) consider(lead);
+      if (lead.variable >= 0) consider(lead.variable);
       if (best == parents) break;
     }
     return parents;

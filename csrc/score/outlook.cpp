@@ -8,49 +8,8 @@ namespace {
 constexpr double kKnots[] = {0, -1, 1};
 // What each further coefficient of a categorical child or parent is hoped to cost, in nats.
 constexpr double kContrastCost = 1.5;
-
-// The child and every other variable, each regressed on the parents, all fidelities pooled.
-struct Partials {
-  double count = 0;
-  Matrix factor;      // of the Gram matrix of (1, parents, child)
-  Vector variance;    // per variable, its residual sum of squares
-  Vector covariance;  // per variable, the sum of its residual times the child's
-};
-
-Partials partials_of(const Scorer& scorer, const Family& family, const Vector& weights) {
-  const int d = scorer.d(), k = int(family.parents.size());
-  std::vector<int> index(k + 2);
-  for (int p = 0; p <= k; ++p) index[p + 1] = 1 + (p < k ? family.parents[p] : family.child);
-
-  Partials out{0, Matrix(k + 2, k + 2), Vector(d), {}};
-  Matrix cross(k + 2, d);
-  const Groups& groups = scorer.data().groups(family.child);
-  for (size_t g = 0; g < weights.size(); ++g) {
-    if (g > 0 && groups[g]->soft) continue;
-    const Matrix& all = groups[g]->all.gram;
-    out.count += groups[g]->count;
-    out.factor.add(submatrix(all, index), weights[g]);
-    for (int f = 0; f < k + 2; ++f) {
-      const double* from = all[index[f]] + 1;
-      for (int v = 0; v < d; ++v) cross[f][v] += weights[g] * from[v];
-    }
-    for (int v = 0; v < d; ++v) out.variance[v] += weights[g] * all[v + 1][v + 1];
-  }
-  cholesky(out.factor);
-  for (int f = 0; f < k + 2; ++f) {
-    Vector minus(out.factor[f], out.factor[f] + f);
-    for (double& entry : minus) entry = -entry;
-    add_combination(minus.data(), f, cross, cross[f]);
-    const double inverse = 1 / out.factor[f][f];
-    for (int v = 0; v < d && f <= k; ++v) {
-      cross[f][v] *= inverse;
-      out.variance[v] -= cross[f][v] * cross[f][v];
-    }
-  }
-  out.covariance.assign(cross[k + 1], cross[k + 1] + d);
-  for (double& variance : out.variance) variance = std::max(variance, 1e-9);
-  return out;
-}
+// A variable is hinted at if its test on the residuals' size, χ² on 4 degrees of freedom, is above.
+constexpr double kStrongHint = 25;
 
 // What one more coefficient costs in evidence.
 double occam(double count, int parents) { return 0.5 * std::log(count * (parents + 1)); }
@@ -61,31 +20,17 @@ float barred_or(const Scorer& scorer, const Family& family, int v, double gain) 
 }
 
 Outlook linear_outlook(const Scorer& scorer, const Family& family) {
-  const int d = scorer.d(), k = int(family.parents.size());
-  const size_t groups = scorer.data().groups(family.child).size();
-  const Partials partials = partials_of(
-      scorer, family,
-      groups > 1 ? scorer.regression(family.child, family.parents, {}).weights : Vector(groups, 1));
-  const double count = std::max(partials.count, 3.0), cost = occam(count, k);
-  const double squares = partials.factor[k + 1][k + 1] * partials.factor[k + 1][k + 1];
-
-  Outlook outlook{std::vector<float>(d), {}};
-  for (int v = 0; v < d; ++v) {
-    const double covariance = partials.covariance[v];
-    const double share = std::min(covariance * covariance / (partials.variance[v] * squares), 1.0);
-    // share / (1 − share/2) is close to −log(1 − share) wherever the exact value matters.
-    outlook.gain[v] = barred_or(scorer, family, v, count * share / (2 - share) - cost);
-  }
-  const Vector slopes = coefficients_of(partials.factor);
-  const Matrix inverse = invert_lower(partials.factor, k + 1);
-  for (int p = 1; p <= k; ++p) {
-    double variance = 0;
-    for (int f = p; f <= k; ++f) variance += inverse[f][p] * inverse[f][p];
-    const double loss = count / 2 * std::log1p(slopes[p] * slopes[p] / (variance * squares));
-    const int parent = family.parents[p - 1];
-    outlook.gain[parent] = float(cost - loss - scorer.prior().log_odds(family.child, parent));
-  }
-  return outlook;
+  static const Vector alone{1};
+  const Counts& counts = scorer.counts(family.child);
+  const auto with = [&](const Vector& weights) {
+    return Partials(scorer.data(), weights, counts, family.child, family.parents)
+        .outlook(scorer.prior());
+  };
+  if (!scorer.is_straight(family.child, family.parents))
+    return with(scorer.regression(family.child, family.parents, {}).weights);
+  Outlook exact = with(alone);
+  exact.slack = float(0.01 + 1e-6 * counts.power());  // for single precision
+  return exact;
 }
 
 // Over all rows of the table: the residuals, then their size, then the first times each parent.
@@ -114,8 +59,9 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
   const Bends& bends = scorer.bends();
   const Groups& groups = data.groups(family.child);
   const int d = scorer.d();
-  const Partials partials = partials_of(scorer, family, Vector(groups.size(), 1));
-  const double cost = occam(std::max(partials.count, 3.0), int(family.parents.size()));
+  const Counts& counts = scorer.counts(family.child);
+  const Partials partials(data, Vector(groups.size(), 1), counts, family.child, family.parents);
+  const double cost = occam(std::max(counts.samples(), 3.0), int(family.parents.size()));
 
   const std::vector<int> rows = rows_of(groups);
   int count;
@@ -129,7 +75,9 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
   const bool hinted = !data.variable(family.child).discrete() &&
                       (scorer.switches().curves || scorer.switches().shapes);
 
-  Outlook outlook{std::vector<float>(d), std::vector<float>(hinted ? d : 0)};
+  Outlook outlook;
+  std::vector<float> gains(d);
+  Vector hints(d);
   for (int v = 0; v < d; ++v) {
     const int first = bends.starts[v], more = bends.starts[v + 1] - first - 1;
     const auto chi_square = [&](int t, int from, int number) {
@@ -137,7 +85,7 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
     };
     double linear = 0, bent = 0, crossed = 0;
     for (int r = 0; r < count; ++r) {
-      linear += straight[r][v] * straight[r][v] * share / (power[r] * partials.variance[v]);
+      linear += straight[r][v] * straight[r][v] * share / (power[r] * std::max(partials.variance()[v], 1e-9));
       bent += chi_square(r, first + 1, more);
     }
     for (int t = count + 1; t < probes.rows; ++t) crossed += chi_square(t, first, 1);
@@ -149,9 +97,10 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
       // Only what exceeds twice its expectation under no effect counts as curvature.
       gain += std::max((bent + crossed) / 2 - (free * more + probes.rows - count - 1), 0.0);
     }
-    outlook.gain[v] = barred_or(scorer, family, v, gain);
-    if (hinted && std::isfinite(outlook.gain[v]))
-      outlook.hint[v] = float(chi_square(count, first, std::min(more + 1, 4)));
+    gains[v] = barred_or(scorer, family, v, gain);
+    hints[v] = hinted ? chi_square(count, first, std::min(more + 1, 4)) : 0;
+    if (hints[v] > kStrongHint && std::isfinite(gains[v]) && !family.has(v))
+      outlook.hinted.push_back(v);
   }
 
   const std::vector<Basis> linear(1);
@@ -161,12 +110,15 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
     const Vector evidence = likelihood.extensions(problem);
     const double now = family.score - scorer.prior().of(family.child, family.parents);
     for (int v = 0; v < d; ++v)
-      outlook.gain[v] = std::max(outlook.gain[v], barred_or(scorer, family, v, evidence[v] - now));
+      gains[v] = std::max(gains[v], barred_or(scorer, family, v, evidence[v] - now));
   }
   for (const int parent : family.parents) {  // no test foretells a removal: each must be tried
-    outlook.gain[parent] = scorer.required(family.child, parent) ? -INFINITY : 0;
-    if (hinted) outlook.hint[parent] = 0;
+    outlook.removals.push_back(scorer.required(family.child, parent) ? -INFINITY : INFINITY);
+    gains[parent] = -INFINITY;
   }
+  outlook.list(gains.data(), d);
+  std::stable_sort(outlook.hinted.begin(), outlook.hinted.end(),
+                   [&](int a, int b) { return hints[a] > hints[b]; });
   return outlook;
 }
 
@@ -181,12 +133,9 @@ Vector knots_of(const Variable& variable, bool curved) {
 }  // namespace
 
 Outlook outlook_of(const Scorer& scorer, const ScoredFamily& family) {
-  const std::vector<Variable>& variables = scorer.data().table().variables;
-  const Variable& child = variables[family.child];
-  const auto has_contrasts = [](const Variable& each) { return each.kind == Kind::kCategorical; };
+  const Variable& child = scorer.data().variable(family.child);
   const bool straight = !scorer.switches().curves && !scorer.switches().shapes &&
-                        !child.discrete() && !child.passes_cut &&
-                        std::none_of(variables.begin(), variables.end(), has_contrasts);
+                        !child.discrete() && !child.passes_cut && !scorer.data().has_categories();
   return straight ? linear_outlook(scorer, family) : tested_outlook(scorer, family);
 }
 
@@ -224,21 +173,28 @@ std::vector<int> order_by_explanation(const Data& data, Random& random) {
   std::vector<int> order = random.permutation(d);
   const Groups& groups = data.groups(order[0]);
   if (groups.empty()) return order;
-  Matrix rest = groups[0]->all.gram;
-  Vector total(d);
+  const Statistics& all = *groups[0]->all;
+
+  // A pivoted Cholesky factor. Its columns follow `order`, so each step works on one stretch.
+  Matrix factor(d + 1, d);
+  Vector room(d + 1), left(d), total;
+  for (int p = 0; p < d; ++p) left[p] = all.diagonal()[order[p] + 1];
   for (int step = 0; step < d; ++step) {
-    const int pivot = step == 0 ? 0 : order[step - 1] + 1;
-    for (int a = step; a < d; ++a) {
-      double* line = rest[order[a] + 1];
-      const double factor = line[pivot] / (rest[pivot][pivot] + 1e-9);
-      for (int b = 0; b <= d; ++b) line[b] -= factor * rest[pivot][b];
-      if (step == 0) total[order[a]] = line[order[a] + 1] + 1e-9;
+    const double* row = all.row(step == 0 ? 0 : order[step - 1] + 1, room.data());
+    double* line = factor[step];
+    for (int p = step; p < d; ++p) line[p] = row[order[p] + 1];
+    for (int s = 0; s < step; ++s) add_scaled(-factor[s][step - 1], factor[s] + step, d - step, line + step);
+    const double scale = 1 / std::sqrt(std::max(step == 0 ? row[0] : left[step - 1], 0.0) + 1e-9);
+    for (int p = step; p < d; ++p) line[p] *= scale, left[p] -= line[p] * line[p];
+    if (step == 0) {
+      for (const double each : left) total.push_back(each + 1e-9);
+      continue;
     }
-    if (step == 0) continue;
-    const auto unexplained = [&](int v) { return rest[v + 1][v + 1] / total[v]; };
-    std::swap(order[step], *std::min_element(order.begin() + step, order.end(), [&](int a, int b) {
-                return unexplained(a) < unexplained(b);
-              }));
+    int next = step;
+    for (int p = step; p < d; ++p) next = left[p] * total[next] < left[next] * total[p] ? p : next;
+    std::swap(order[step], order[next]), std::swap(left[step], left[next]);
+    std::swap(total[step], total[next]);
+    for (int s = 0; s <= step; ++s) std::swap(factor[s][step], factor[s][next]);
   }
   return order;
 }

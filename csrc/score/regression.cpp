@@ -43,11 +43,6 @@ Matrix reading_moments(const Group& group, const double* reading_var, int child,
   return out;
 }
 
-// The terms of the fractional marginal likelihood that depend on counts alone.
-double log_normaliser(double n, int k) {
-  return log_gamma((n + k) / 2) - log_gamma((k + 1) / 2.0) - (k + 0.5) * std::log(n);
-}
-
 class Solver {
  public:
   Solver(const std::vector<Moments>& moments, const Cascade& cascade, int child, int parents,
@@ -58,7 +53,7 @@ class Solver {
         k_(parents + contrasts),
         contrasts_(contrasts),
         units_(units),
-        stabiliser_(4 * std::exp2(-count / 2)) {
+        stabiliser_(stabiliser(count)) {
     fit_.features = size_ = 1 + k_ + units;
     fit_.weights.assign(moments.size(), 1.0);
     for (const Moments& each : moments)
@@ -169,7 +164,7 @@ class Solver {
       count += n;
       if (fit_.weights[g] != 1) log_weights += n * std::log(fit_.weights[g]);
     }
-    const double n = std::max(count - 1, 2.0);  // the intercept takes one
+    const double n = beyond_intercept(count);
     fit_.scale = squares / std::max(n - k_, 1.0);
     fit_.evidence =
         log_normaliser(n, k_) - (n - 1) / 2 * std::log(M_PI * squares) + occam_ + log_weights / 2;
@@ -254,7 +249,6 @@ class Solver {
   const std::vector<Moments>& moments_;
   const Cascade& cascade_;
   const int child_, k_, contrasts_, units_;
-  // Added to each variable's sum of squares, so that a handful of samples cannot be fitted exactly.
   const double stabiliser_;
   int size_;
   double ridge_ = kMostRidge, ridge_share_ = 0, occam_ = 0, prior_scale_ = 1;
@@ -274,13 +268,8 @@ std::vector<Moments> moments_of(const Data& data, const Cascade& cascade, const 
         reading_var[child] > 0 ||
         std::any_of(parents.begin(), parents.end(), [&](int v) { return reading_var[v] > 0; });
     Matrix slopes;
-    if (units.empty() && !group.all.gram.empty() && !data.variable(child).passes_cut) {
-      std::vector<int> index(k + 2);
-      for (int p = 0; p <= k; ++p) index[p + 1] = 1 + (p < k ? parents[p] : child);
-      all[g].scatter = {submatrix(group.all.gram, index), Matrix(group.all.shift.rows, k + 2)};
-      for (int b = 0; b < group.all.shift.rows; ++b) {
-        for (int f = 0; f < k + 2; ++f) all[g].scatter.shift[b][f] = group.all.shift[b][index[f]];
-      }
+    if (units.empty() && group.all && !data.variable(child).passes_cut) {
+      all[g].scatter = group.all->part(indices_of(child, parents));
     } else {
       Matrix z = data.gather(group, child, parents, k + units.rows + 2);
       if (noisy) std::copy_n(z[0], z.cols, (slopes = Matrix(units.rows + 1, z.cols))[0]);
@@ -336,7 +325,7 @@ Regression regress(const Data& data, const Cascade& cascade, const std::vector<M
   const int k = int(parents.size()), contrasts = count_contrasts(data, parents);
   double count = 0;
   for (const Moments& each : moments) count += each.group->count;
-  if (count >= 3 && k + contrasts <= std::max(count - 3, 3.0)) {
+  if (is_supported(count, k + contrasts)) {
     return Solver(moments, cascade, child, k, contrasts, units.rows - contrasts, count)
         .run(options);
   }

@@ -16,6 +16,21 @@ constexpr double kUnsupported = -1e9;
 // δ of a mechanism that was disturbed or replaced, on standardised variables.
 constexpr double kLooseDeparture = 0.7, kLooseOffset = 2;
 
+// Whether so many samples can show a mechanism with so many slopes.
+inline bool is_supported(double count, int slopes) {
+  return count >= 3 && slopes <= std::max(count - 3, 3.0);
+}
+
+inline double beyond_intercept(double count) { return std::max(count - 1, 2.0); }
+
+// Added to each variable's sum of squares, so that a handful of samples cannot be fitted exactly.
+inline double stabiliser(double count) { return 4 * std::exp2(-count / 2); }
+
+// The terms of the fractional marginal likelihood that depend on counts alone.
+inline double log_normaliser(double n, int k) {
+  return log_gamma((n + k) / 2) - log_gamma((k + 1) / 2.0) - (k + 0.5) * std::log(n);
+}
+
 // How each fidelity differs from the one above it. The last level is the real system.
 struct Cascade {
   Vector departure;    // standard deviation of δ's slopes

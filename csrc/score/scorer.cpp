@@ -41,9 +41,21 @@ Scorer::Scorer(std::shared_ptr<const Data> data, Cascade cascade,
       readings_(std::move(readings)),
       switches_(switches),
       samples_(d()),
-      networks_(d()) {
+      networks_(d()),
+      caches_(d()) {
+  std::map<double, std::shared_ptr<const Counts>> by_count;
   for (int child = 0; child < d(); ++child) {
-    for (const auto& group : data_->groups(child)) samples_[child] += group->count;
+    const Groups& groups = data_->groups(child);
+    double pooled = 0;
+    for (size_t g = 0; g < groups.size(); ++g)
+      samples_[child] += groups[g]->count, pooled += is_pooled(groups, g) * groups[g]->count;
+    if (!by_count.count(pooled)) by_count[pooled] = std::make_shared<Counts>(pooled);
+    counts_.push_back(by_count[pooled]);
+    const Variable& variable = data_->variable(child);
+    straight_.push_back(
+        !switches.curves && !switches.shapes && !variable.discrete() && !variable.passes_cut &&
+        groups.size() == 1 &&
+        links_of(cascade_, child, groups[0]->level, groups[0]->soft, 0, 1).empty());
     // With no samples the evidence is even and the prior decides; with few, a large family would
     // fit them exactly.
     const int affordable = samples_[child] < 3 ? kMostParents : int(samples_[child] - 3) / 2;
@@ -53,23 +65,26 @@ Scorer::Scorer(std::shared_ptr<const Data> data, Cascade cascade,
 
 FamilyPtr Scorer::family(int child, const Parents& parents) const {
   const uint64_t key = key_of(child, parents);
-  FamilyPtr known = find(key);
-  return known ? known : evaluate(child, parents, key);
+  FamilyPtr known = find(child, key);
+  return known ? std::move(known) : evaluate(child, parents, key);
 }
 
 FamilyPtr Scorer::toggled(const Family& family, int parent) const {
   const uint64_t key = family.key ^ token(parent);
-  FamilyPtr known = find(key);
-  return known ? known : evaluate(family.child, toggle(family.parents, parent), key);
+  FamilyPtr known = find(family.child, key);
+  return known ? std::move(known) : evaluate(family.child, toggle(family.parents, parent), key);
 }
 
 const Outlook& Scorer::outlook(const Family& any) const {
   const ScoredFamily& family = scored(any);
-  std::call_once(family.outlook_once_, [&] {
-    family.outlook_ = outlook_of(*this, family);
-    account(family.key,
-            sizeof(float) * (family.outlook_.gain.size() + family.outlook_.hint.size()));
-  });
+  if (family.has_outlook_.load(std::memory_order_acquire)) return family.outlook_;
+  Outlook outlook = outlook_of(*this, family);
+  const auto lock = caches_[family.child].lock();
+  if (!family.has_outlook_) {
+    charge(family.child, 64 + sizeof(Outlook::Addition) * outlook.additions.size());
+    family.outlook_ = std::move(outlook);
+    family.has_outlook_.store(true, std::memory_order_release);
+  }
   return family.outlook_;
 }
 
@@ -109,17 +124,26 @@ const Bends& Scorer::bends() const {
 
 const Terms& Scorer::terms(const Family& any) const {
   const ScoredFamily& family = scored(any);
-  std::call_once(family.terms_once_, [&] {
-    if (data_->variable(family.child).discrete()) {  // it takes its parents' readings as exact
-      family.terms_ = {family.score, Matrix(readings_->table.n, 2)};
-    } else {
-      family.terms_ =
-          terms_of(*data_, cascade_, *readings_, family.child, family.parents, family.units);
-      family.terms_.score += family.charge;
-    }
-    account(family.key, sizeof(double) * family.terms_.rows.values.size());
-  });
-  return family.terms_;
+  if (family.has_terms_.load(std::memory_order_acquire)) return *family.terms_;
+  Terms terms;
+  if (data_->variable(family.child).discrete()) {  // it takes its parents' readings as exact
+    terms = {family.score, Matrix(readings_->table.n, 2)};
+  } else {
+    terms = terms_of(*data_, cascade_, *readings_, family.child, family.parents, family.units);
+    terms.score += family.charge;
+  }
+  const auto lock = caches_[family.child].lock();
+  if (!family.has_terms_) {
+    charge(family.child, sizeof(double) * terms.rows.values.size());
+    family.terms_ = std::make_unique<Terms>(std::move(terms));
+    family.has_terms_.store(true, std::memory_order_release);
+  }
+  return *family.terms_;
+}
+
+bool Scorer::is_straight(int child, const Parents& parents) const {
+  return straight_[child] && is_supported(samples_[child], int(parents.size())) &&
+         !(data_->has_categories() && count_contrasts(*data_, parents) > 0);
 }
 
 Regression Scorer::regression(int child, const Parents& parents, const Matrix& units) const {
@@ -192,53 +216,59 @@ void Scorer::add_networks(const std::vector<Network>& networks) {
   earlier_.clear();
   std::vector<std::vector<const Parents*>> fresh(d());
   for (const Network& network : networks) fresh[network.child].push_back(&network.parents);
-  for (Shard& each : shards_) {
-    for (auto entry = each.families.begin(); entry != each.families.end();) {
-      const Family& family = *entry->second;
-      const bool stale =
-          std::any_of(fresh[family.child].begin(), fresh[family.child].end(),
-                      [&](const Parents* p) { return includes(family.parents, *p); });
-      entry = stale ? each.families.erase(entry) : std::next(entry);
-    }
+  for (int child = 0; child < d(); ++child) {
+    caches_[child].keep_if([&](const Family& family) {
+      return std::none_of(fresh[child].begin(), fresh[child].end(),
+                          [&](const Parents* some) { return includes(family.parents, *some); });
+    });
   }
 }
 
-FamilyPtr Scorer::find(uint64_t key) const {
-  Shard& home = shard(key);
-  const std::lock_guard<std::mutex> lock(home.mutex);
-  const auto entry = home.families.find(key);
-  if (entry == home.families.end()) return nullptr;
+FamilyPtr Scorer::find(int child, uint64_t key) const {
   thread_local counters::Tally found(counters::families_found);
-  found.add();
-  return entry->second;
+  const auto lock = caches_[child].lock();
+  const FamilyPtr& family = caches_[child].find(key);
+  found.add(family != nullptr);
+  return family;
 }
 
 FamilyPtr Scorer::evaluate(int child, Parents parents, uint64_t key) const {
   leave_if_stopped();
   thread_local counters::Tally evaluated(counters::families_scored);
   evaluated.add();
-  const std::vector<Basis> options = bases(child, parents);
-  const auto all = fits(child, parents, options);
+  auto family = std::make_shared<ScoredFamily>();
+  family->child = child;
+  family->key = key;
+  family->parents = std::move(parents);
+  if (is_straight(child, family->parents)) {
+    static const int continuous = likelihood_named("continuous");
+    family->likelihood = continuous;
+    family->units.cols = int(family->parents.size()) + 1;
+    family->score =
+        straight_evidence(*data_->groups(child)[0]->all, counts(child), child, family->parents);
+  } else {
+    score_by_likelihoods(*family);
+  }
+  const double edges = prior_->of(child, family->parents);
+  family->score += edges, family->charge += edges;
+
+  const auto lock = caches_[child].lock();
+  charge(child, sizeof(ScoredFamily) + 128 + sizeof(double) * family->units.values.size());
+  return caches_[child].add(std::move(family));
+}
+
+void Scorer::score_by_likelihoods(ScoredFamily& family) const {
+  const std::vector<Basis> options = bases(family.child, family.parents);
+  const auto all = fits(family.child, family.parents, options);
   Vector evidences;
   for (const auto& [_, fit] : all)
     evidences.push_back(std::isfinite(fit.evidence) ? fit.evidence : kUnsupported);
   const auto& [likelihood, best] =
       all[std::max_element(evidences.begin(), evidences.end()) - evidences.begin()];
-  const double edges = prior_->of(child, parents);
-
-  auto family = std::make_shared<ScoredFamily>();
-  family->child = child;
-  family->key = key;
-  family->score = log_sum(evidences) - std::log(double(all.size())) + edges;
-  family->likelihood = likelihood;
-  family->units = with_contrasts(*data_, parents, options[best.basis].units);
-  family->charge = best.charge + edges;
-  family->parents = std::move(parents);
-
-  account(key, sizeof(ScoredFamily) + 128 + sizeof(double) * family->units.values.size());
-  Shard& home = shard(key);
-  const std::lock_guard<std::mutex> lock(home.mutex);
-  return home.families.emplace(key, std::move(family)).first->second;
+  family.score = log_sum(evidences) - std::log(double(all.size()));
+  family.likelihood = likelihood;
+  family.units = with_contrasts(*data_, family.parents, options[best.basis].units);
+  family.charge = best.charge;
 }
 
 double Scorer::curved_share() const { return std::min(kCurvedShare, kMostCurved / d()); }
@@ -249,13 +279,9 @@ double Scorer::network_prior(const Network& network) const {
          kNetworkCost * double(network.units.values.size()) * std::log(samples) / 2;
 }
 
-// A score depends on nothing but its family, so forgetting some changes no result.
-void Scorer::account(uint64_t key, size_t bytes) const {
-  Shard& home = shard(key);
-  const std::lock_guard<std::mutex> lock(home.mutex);
-  if ((home.bytes += bytes) <= kCacheBytes / kShards) return;
-  home.families.clear();
-  home.bytes = 0;
+// With the lock of the child's cache.
+void Scorer::charge(int child, size_t bytes) const {
+  caches_[child].charge(bytes, kCacheBytes / d());
 }
 
 }  // namespace mfcd::sampler

@@ -1,14 +1,15 @@
 // Scores of families under one model, cached and shared between threads.
 #pragma once
 
-#include <array>
+#include <atomic>
 #include <map>
 #include <mutex>
-#include <unordered_map>
 
 #include "graph/score.h"
+#include "score/family_cache.h"
 #include "score/likelihood.h"
 #include "score/readings.h"
+#include "score/straight.h"
 
 namespace mfcd::sampler {
 
@@ -40,9 +41,9 @@ struct ScoredFamily : Family {
 
  private:
   friend class Scorer;
-  mutable std::once_flag outlook_once_, terms_once_;
+  mutable std::atomic<bool> has_outlook_{false}, has_terms_{false};
   mutable Outlook outlook_;
-  mutable Terms terms_;
+  mutable std::unique_ptr<Terms> terms_;
 };
 
 // Every family that a Scorer hands out is one.
@@ -69,8 +70,12 @@ class Scorer : public Score {
   const Cascade& cascade() const { return cascade_; }
   const Readings& readings() const { return *readings_; }
   Switches switches() const { return switches_; }
+  const Counts& counts(int child) const { return *counts_[child]; }
   const Bends& bends() const;
   const Terms& terms(const Family& family) const;
+
+  // Whether the family's evidence is that of one group's straight Gaussian regression.
+  bool is_straight(int child, const Parents& parents) const;
 
   // The Gaussian regression on some units, which start with the contrasts.
   Regression regression(int child, const Parents& parents, const Matrix& units) const;
@@ -93,30 +98,25 @@ class Scorer : public Score {
   const std::vector<std::vector<Network>>& networks() const { return networks_; }
 
  private:
-  struct Shard {
-    std::mutex mutex;
-    std::unordered_map<uint64_t, FamilyPtr> families;
-    size_t bytes = 0;
-  };
-  static constexpr size_t kShards = 64;
-
-  Shard& shard(uint64_t key) const { return shards_[key >> 58]; }
-  FamilyPtr find(uint64_t key) const;
+  FamilyPtr find(int child, uint64_t key) const;
+  void score_by_likelihoods(ScoredFamily& family) const;
   FamilyPtr evaluate(int child, Parents parents, uint64_t key) const;
   double curved_share() const;
   double network_prior(const Network& network) const;
-  void account(uint64_t key, size_t bytes) const;
+  void charge(int child, size_t bytes) const;
 
   std::shared_ptr<const Data> data_;
   Cascade cascade_;
   std::shared_ptr<const Readings> readings_;
   Switches switches_;
   std::vector<int> most_parents_;
+  std::vector<char> straight_;  // per child
+  std::vector<std::shared_ptr<const Counts>> counts_;  // per child, of its pooled groups
   Vector samples_;                              // per child
   std::vector<std::vector<Network>> networks_;  // per child, best first
   mutable std::once_flag bends_once_;
   mutable Bends bends_;
-  mutable std::array<Shard, kShards> shards_;
+  mutable std::vector<FamilyCache> caches_;  // per child
   mutable std::mutex earlier_mutex_;
   mutable std::map<std::vector<int>, std::shared_ptr<const Score>> earlier_;
 };
