@@ -22,7 +22,7 @@ FamilyPtr best_step(const Score& scorer, const Family& family, double bar, Allow
 
   Outlook::Addition first{-1, -outlook.slack}, second = first;
   for (const Outlook::Addition& each : outlook.additions) {
-    if (each.gain <= second.gain || !allowed(each.variable)) continue;
+    if (!(allowed(each.variable) & (each.gain > second.gain))) continue;  // one branch, not two
     second = each;
     if (second.gain > first.gain) std::swap(first, second);
   }

@@ -14,8 +14,11 @@ constexpr double kTie = 1e-6;
 constexpr double kNearlyAsGood = 9;  // nats; such a mode has about 1e-4 of the best one's mass
 constexpr double kWander = 2;        // mean loss in nats that is accepted after a kick
 constexpr int kJumpsPerVariable = 8;
-// A variable is not carried further through the order once that has cost this many extra edges.
-constexpr int kMostExtraEdges = 6;
+// A variable is not carried further through the order once that has cost a few extra edges: one
+// more than the mean family has, within these bounds.
+constexpr int kFewestExtraEdges = 3, kMostExtraEdges = 6;
+constexpr double kProgress = 1;  // nats; a kick that gains less does not prolong the search
+constexpr int kLongest = 6;      // times the patience
 
 // What a family makes of a variable.
 enum Bond : uint8_t { kNone, kPromising, kParent };
@@ -49,13 +52,13 @@ class Search {
     }
   }
 
-  Mode run(int kicks) {
+  Mode run(int patience) {
     if (stop_) return {};
-    counters::Steps steps(kicks);
+    counters::Steps steps(int64_t(kLongest) * patience);
     settle_all();
     Ordering best = now_;
     std::map<Jump, double> jumps;  // with the score of the worse end
-    for (int kick = 0; kick < kicks && !stop_; ++kick, steps.advance()) {
+    for (int64_t kick = 0, end = patience; kick < end && !stop_; ++kick, steps.advance()) {
       const Ordering before = now_;
       disturb();
       settle();
@@ -64,6 +67,8 @@ class Search {
         const Jump whole = difference(before.families, now_.families);
         for (Jump& part : connected_parts(whole, d_)) jumps[std::move(part)] = worse;
       }
+      if (now_.score > best.score + kProgress)
+        end = std::min(kick + 1 + patience, int64_t(kLongest) * patience);
       if (now_.score > best.score + kTie) best = now_;
       if (now_.score < best.score + kWander * std::log(random_.uniform())) restore(before);
     }
@@ -94,11 +99,10 @@ class Search {
   // Writes or erases a family's bonds, which lie `stride` apart.
   void mark(const Family& family, bool present, Bond* bonds, size_t stride) const {
     const Outlook& outlook = scorer_.outlook(family);
-    const Bond promising = present ? kPromising : kNone;
     for (const auto& [v, gain] : outlook.additions) {
-      if (outlook.worth_scoring(gain)) bonds[v * stride] = promising;
+      bonds[v * stride] = Bond(present & outlook.worth_scoring(gain));
     }
-    for (const int v : outlook.hinted) bonds[v * stride] = promising;
+    for (const int v : outlook.hinted) bonds[v * stride] = present ? kPromising : kNone;
     for (const int v : family.parents) bonds[v * stride] = present ? kParent : kNone;
   }
 
@@ -140,8 +144,8 @@ class Search {
       const int u = now_.order[p];
       const FamilyPtr& other = now_.families[u];
       if (step > 0 ? scorer_.required(u, v) : scorer_.required(v, u)) break;
-      const auto before_v = [&](int w) { return w != v && now_.place[w] < p + (step > 0); };
-      const auto before_u = [&](int w) { return w == v ? step < 0 : now_.place[w] < p; };
+      const auto before_v = [&](int w) { return now_.place[w] < p + (step > 0); };
+      const auto before_u = [&](int w) { return (now_.place[w] < p) != (w == v); };
       const auto record = [&](const Family& old, const FamilyPtr& next) {
         if (next->key == old.key) return;
         gain += next->score - old.score;
@@ -206,7 +210,7 @@ class Search {
         const int drawn = random_.below(ties += std::abs(places));
         if (drawn < std::abs(places)) best = places > 0 ? first + drawn : first - drawn;
       }
-      return extra < kMostExtraEdges || gain >= best_gain;
+      return extra < most_extra_edges_ || gain >= best_gain;
     };
     const Path later = now_.place[v] + 1 < d_ ? carry(v, d_ - 1, visit) : Path();
     const Path earlier = now_.place[v] > 0 ? carry(v, 0, visit) : Path();
@@ -252,6 +256,9 @@ class Search {
   void settle_all() {
     for (double before = -INFINITY; now_.score > before + kTie && !stop_;) {
       before = now_.score;
+      int edges = 0;
+      for (const FamilyPtr& family : now_.families) edges += int(family->parents.size());
+      most_extra_edges_ = std::clamp(1 + edges / d_, kFewestExtraEdges, kMostExtraEdges);
       for (const int v : random_.permutation(d_)) enqueue(v);
       settle();
     }
@@ -262,6 +269,7 @@ class Search {
   Random random_;
   const std::atomic<bool>& stop_;
   Ordering now_;
+  int most_extra_edges_ = 0;
   std::deque<int> queue_;
   std::vector<char> queued_;
   std::vector<Bond> bonds_;      // (variable, child), of the families in `now_`
@@ -270,9 +278,9 @@ class Search {
 
 }  // namespace
 
-Mode search(const Score& scorer, const Graph& start, int kicks, uint64_t seed,
+Mode search(const Score& scorer, const Graph& start, int patience, uint64_t seed,
             const std::atomic<bool>& stop) {
-  return Search(scorer, start, seed, stop).run(kicks);
+  return Search(scorer, start, seed, stop).run(patience);
 }
 
 double climbed_score(const Score& scorer, const Graph& graph, int child) {

@@ -17,8 +17,9 @@ struct Mode {
   std::vector<Jump> jumps;  // to graphs met on the way that were nearly as good
 };
 
-// Starts from `start`, which obeys the prior knowledge, or afresh if that is empty.
-Mode search(const Score& scorer, const Graph& start, int kicks, uint64_t seed,
+// Starts from `start`, which obeys the prior knowledge, or afresh if that is empty. It ends
+// after `patience` kicks in a row that find nothing better.
+Mode search(const Score& scorer, const Graph& start, int patience, uint64_t seed,
             const std::atomic<bool>& stop);
 
 // The child's score after greedy changes of its parents that keep the graph acyclic.

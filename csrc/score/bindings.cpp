@@ -279,10 +279,10 @@ void bind_sampler(py::module_ module) {
         return std::make_unique<Scorer>(data, cascade, readings, prior, Switches{curves, shapes});
       }))
       .def("search",
-           [](const Scorer& scorer, const std::vector<Graph>& starts, int kicks, uint64_t seed,
+           [](const Scorer& scorer, const std::vector<Graph>& starts, int patience, uint64_t seed,
               int threads) {
              return in_parallel(starts.size(), threads, [&](int c, Stop stop) {
-               return search(scorer, starts[c], kicks, stream(seed, c), stop);
+               return search(scorer, starts[c], patience, stream(seed, c), stop);
              });
            })
       .def("recombine",

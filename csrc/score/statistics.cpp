@@ -122,7 +122,7 @@ void Statistics::add_rows(const Table& table, const std::vector<int>& rows, doub
       own.add(gram(z), sign);
     }
     gram_ = std::make_shared<Matrix>(std::move(own));
-    terms_ = Matrix(0, size), weights_ = {};
+    terms_ = Matrix(0, size), weights_ = {}, stored_ = true;
   } else {
     for (const int& each : rows) add_term(sign, sums_over(table, &each, &each + 1));
     terms_.values.shrink_to_fit();
@@ -130,8 +130,7 @@ void Statistics::add_rows(const Table& table, const std::vector<int>& rows, doub
   for (int f = 0; f < size; ++f) diagonal_.push_back(at(f, f));
 }
 
-const double* Statistics::row(int f, double* room) const {
-  if (gram_ && terms_.empty()) return (*gram_)[f];
+const double* Statistics::summed(int f, double* room) const {
   gram_ ? std::copy_n((*gram_)[f], terms_.cols, room) : std::fill_n(room, terms_.cols, 0.0);
   for (int t = 0; t < terms_.rows; ++t)
     add_scaled(weights_[t] * terms_[t][f], terms_[t], terms_.cols, room);

@@ -31,13 +31,21 @@ class Statistics {
   const Vector& diagonal() const { return diagonal_; }
 
   // One row of the matrix. It is written to `room` unless it is stored.
-  const double* row(int f, double* room) const;
+  const double* row(int f, double* room) const { return stored_ ? (*gram_)[f] : summed(f, room); }
+
+  // The same, of which only some columns are wanted.
+  const double* row(int f, const int* columns, int count, double* room) const {
+    if (stored_) return (*gram_)[f];
+    for (int c = 0; c < count; ++c) room[columns[c]] = at(f, columns[c]);
+    return room;
+  }
 
   Scatter part(const std::vector<int>& features) const;
 
  private:
   using Sums = std::shared_ptr<const Vector>;  // of each feature over a batch; the first counts
 
+  const double* summed(int f, double* room) const;
   void add_term(double weight, const Vector& term);
   void add_batch(const Vector& sums, const Vector& centre, double sign);
   void add_rows(const Table& table, const std::vector<int>& rows, double sign, bool dense);
@@ -48,6 +56,7 @@ class Statistics {
   std::shared_ptr<const Matrix> gram_;
   Matrix terms_;
   Vector weights_;
+  bool stored_ = false;  // there is `gram_`, and no term
 };
 
 }  // namespace mfcd::sampler

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "graph/score.h"
+#include "score/factors.h"
 #include "score/regression.h"
 
 namespace mfcd::sampler {
@@ -42,7 +43,7 @@ class Partials {
            const Parents& parents);
 
   // Per variable, its residual sum of squares.
-  const double* variance() const { return variance_; }
+  const double* variance() const { return columns_.variance + 1; }
 
   // What each change of one parent does to the score.
   Outlook outlook(const EdgePrior& prior) const;
@@ -51,9 +52,8 @@ class Partials {
   const Counts& counts_;
   const int child_;
   const Parents& parents_;
-  double* factor_;  // of the Gram matrix of (1, parents, child)
-  double* variance_;
-  double* covariance_;  // per variable, the sum of its residual times the child's
+  Neighbours columns_;
+  double squares_;
 };
 
 }  // namespace mfcd::sampler

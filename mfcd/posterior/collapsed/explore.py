@@ -65,15 +65,15 @@ class Explorer:
     def search(self, model: Model, starts: list[Graph], share: float = 1) -> list[sampler.Mode]:
         """A mode from each start, best first. An empty start means a fresh one."""
         d = len(model.prior.log_odds)
-        kicks = min(20 + d / 2, 120) if model.rich else min(8 * d, 200 + 2 * d)
-        kicks = round(kicks * share * self.effort)
+        patience = min(8 + d / 4, 50) if model.rich else min(4 * d, max(50, d / 2))
+        patience = round(patience * share * self.effort)
         # The search takes reading noise for the system's, so half of it goes by exact rows alone.
         guides = [model] if model.exact_part is None else [model, model.exact_part]
         modes = [
             mode
             for number, guide in enumerate(guides)
             for mode in guide.scorer.search(
-                starts[number :: len(guides)], kicks, self.seed(), thread_count()
+                starts[number :: len(guides)], patience, self.seed(), thread_count()
             )
         ]
         if not model.reading_cost:
