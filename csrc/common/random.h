@@ -58,8 +58,12 @@ class Random {
   std::vector<int> permutation(int count) {
     std::vector<int> items(count);
     std::iota(items.begin(), items.end(), 0);
-    for (int i = count - 1; i > 0; --i) std::swap(items[i], items[below(i + 1)]);
+    shuffle(items);
     return items;
+  }
+
+  void shuffle(std::vector<int>& items) {
+    for (int i = int(items.size()) - 1; i > 0; --i) std::swap(items[i], items[below(i + 1)]);
   }
 
  private:

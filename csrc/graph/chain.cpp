@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/counters.h"
-#include "common/random.h"
+#include "graph/proposal.h"
 
 namespace mfcd::sampler {
 namespace {
@@ -15,39 +15,9 @@ namespace {
 constexpr int kTogglesPerVisit = 3;
 constexpr int kSweepsPerRebuild = 16;  // rounding accumulates in a coupling's updates
 constexpr int kMostDealtParents = 10;
-// Proposals keep some weight on what the outlook dismisses, because it may be wrong.
-constexpr double kDoubt = 0.15;
 constexpr float kFarBehind = 30;  // nats, where the doubt outweighs a swap's own weight
 // What a guide's change in score has beyond this many nats is trusted in the first of two tests.
 constexpr double kSlack = 25;
-
-// A choice of one of d variables. A few have weights of their own, and all share kDoubt.
-class Proposal {
- public:
-  explicit Proposal(int d) : d_(d) {}
-
-  void clear() { favoured_.clear(), total_ = kDoubt; }
-  void favour(int v, double weight) { favoured_.emplace_back(v, weight), total_ += weight; }
-
-  int draw(Random& random) const {
-    double left = random.uniform() * total_;
-    for (const auto& [v, weight] : favoured_) {
-      if ((left -= weight) < 0) return v;
-    }
-    return random.below(d_);
-  }
-
-  double chance(int variable) const {
-    double own = kDoubt / d_;
-    for (const auto& [v, weight] : favoured_) own += v == variable ? weight : 0;
-    return own / total_;
-  }
-
- private:
-  int d_;
-  std::vector<std::pair<int, double>> favoured_;
-  double total_ = kDoubt;
-};
 
 // It samples from `scorer`. Another `guide` makes the proposals and screens them, so that only
 // those with a chance are scored: that is delayed acceptance (Christen and Fox, 2005), and exact.
@@ -68,10 +38,10 @@ class Chain {
     if (coupling_ && ++sweeps_ % kSweepsPerRebuild == 0) rebuild();
     for (int v = 0; v < d_ && !stop; ++v) {
       descend(children_, v, below_);  // no change to v's parents alters this
-      for (int count = 0; count < kTogglesPerVisit; ++count) toggle_parent(v);
+      toggle_parents(v);
       swap_parent(v);
       reverse_edge(random_.below(d_), false);
-      reverse_edge(random_.below(d_), true);
+      if (random_.below(2)) reverse_edge(random_.below(d_), true);
     }
     // Half are left out at random: an even jump made every sweep would only alternate.
     for (const Jump& jump : jumps) {
@@ -103,33 +73,43 @@ class Chain {
     return scorer_.prior().open_edges(family.child, family.parents);
   }
 
-  // Adds or removes one parent, favouring the additions that look best.
-  void toggle_parent(int v) {
-    const FamilyPtr old = families_[v];
-    weigh_toggles(*old);
-    const int u = proposal_.draw(random_);
-    if (!may_toggle(*old, u)) return;
-    const FamilyPtr next = guide_.toggled(*old, u);
-    const double needed = std::log(random_.uniform() * proposal_.chance(u));
-    const double change = gain(next_ = {next});
-    if (change <= needed) return;  // whatever the way back's probability; this spares an outlook
-    weigh_toggles(*next);
-    if (may_toggle(*next, u) && change + std::log(proposal_.chance(u)) > needed)
+  // Adds or removes single parents, favouring the changes that look best.
+  void toggle_parents(int v) {
+    weigh_toggles(*families_[v], proposal_);
+    for (int count = 0; count < kTogglesPerVisit; ++count) {
+      const int u = proposal_.draw(random_);
+      if (u < 0 || !may_toggle(*families_[v], u)) continue;
+      const Family& next = *(next_ = {guide_.toggled(*families_[v], u)})[0];
+      const double needed = std::log(random_.uniform() * proposal_.chance(u));
+      const double change = gain(next_);
+      if (change <= needed) continue;  // whatever the way back's chance; this spares an outlook
+      weigh_toggles(next, way_back_);
+      if (!may_toggle(next, u) || change + std::log(way_back_.chance(u)) <= needed) continue;
       accept(next_, change);
+      std::swap(proposal_, way_back_);
+    }
   }
 
   bool may_toggle(const Family& family, int u) const {
     return !below_[u] && guide_.may_toggle(family, u);
   }
 
-  void weigh_toggles(const Family& family) {
-    proposal_.clear();
-    for (const int u : family.parents) {
-      if (!guide_.required(family.child, u)) proposal_.favour(u, 1);
+  void weigh_toggles(const Family& family, Proposal& proposal) const {
+    const Outlook& outlook = guide_.outlook(family);
+    const auto favour = [&](int u, float gain) {
+      if (gain > Outlook::kListed) proposal.favour(u, gain < 0 ? std::exp(gain) : 1);
+    };
+    proposal.clear();
+    for (size_t p = 0; p < family.parents.size(); ++p) {
+      // An outlook knows nothing of a coupling, which may find a strong parent needless.
+      const int u = family.parents[p];
+      favour(u, coupling_ && !guide_.required(family.child, u)
+                    ? 0
+                    : outlook.removals[p] + outlook.slack);
     }
     if (int(family.parents.size()) >= guide_.most_parents(family.child)) return;
-    for (const auto& [u, gain] : guide_.outlook(family).additions) {
-      if (!below_[u]) proposal_.favour(u, gain < 0 ? std::exp(gain) : 1);
+    for (const auto& [u, gain] : outlook.additions) {
+      if (!below_[u]) favour(u, gain);
     }
   }
 
@@ -148,7 +128,7 @@ class Chain {
       if (gain > top - kFarBehind && !below_[u]) proposal_.favour(u, std::exp((gain - top) / 2));
     }
     const int in = proposal_.draw(random_);
-    if (old->has(in) || below_[in] || guide_.forbidden(v, in)) return;
+    if (in < 0 || old->has(in) || below_[in] || guide_.forbidden(v, in)) return;
     propose(next_ = {guide_.toggled(*without, in)},
             std::log(proposal_.chance(out) / proposal_.chance(in)));
   }
@@ -168,61 +148,58 @@ class Chain {
     Pair next;
     double log_ratio = 0;
     if (redeal) {
-      Parents pool;
+      pool_.clear();
       std::set_union(old_head->parents.begin(), old_head->parents.end(), old_tail->parents.begin(),
-                     old_tail->parents.end(), std::back_inserter(pool));
-      pool = toggle(pool, tail);
-      if (pool.empty() || pool.size() > kMostDealtParents) return;
-      const std::vector<int> turns = random_.permutation(int(pool.size()));
-      log_ratio -= deal(head, tail, pool, turns, next);
-      if (next[0]->score + next[1]->score < old_head->score + old_tail->score - hopeless()) return;
-      Pair old{old_tail, old_head};
-      log_ratio += deal(tail, head, pool, turns, old);
+                     old_tail->parents.end(), std::back_inserter(pool_));
+      pool_.erase(std::find(pool_.begin(), pool_.end(), tail));
+      if (pool_.empty() || pool_.size() > kMostDealtParents) return;
+      random_.shuffle(turns_ = pool_);
+      log_ratio -= deal(head, tail, next);
     } else {
       next = {guide_.toggled(*old_head, tail), guide_.toggled(*old_tail, head)};
     }
     log_ratio += std::log(double(old_head->parents.size()) / double(next[1]->parents.size()));
-    propose(next_ = {next[0], next[1]}, log_ratio);
+    const double needed = std::log(random_.uniform()) - log_ratio;
+    const double change = gain(next_ = {next[0], next[1]});
+    if (change <= needed) return;  // whatever the way back's chance
+    Pair old{old_tail, old_head};
+    if (!redeal || change + deal(tail, head, old) > needed) accept(next_, change);
   }
-
-  // A loss of score so large that the move would be refused whatever else is true of it.
-  double hopeless() const { return coupling_ ? INFINITY : 60; }
 
   using Pair = std::array<FamilyPtr, 2>;  // the cause's family, then the effect's
 
   // Gives each variable of the pool in turn to the cause, the effect or both, starting from both
   // having all. Returns the log probability of the outcome, which is drawn if `result` is empty and
   // otherwise taken to be `result`.
-  double deal(int cause, int effect, const Parents& pool, const std::vector<int>& turns,
-              Pair& result) {
-    const auto permitted = [&](int child, Parents parents) {
-      const auto barred = [&](int u) { return guide_.forbidden(child, u); };
-      parents.erase(std::remove_if(parents.begin(), parents.end(), barred), parents.end());
-      return guide_.family(child, parents);
+  double deal(int cause, int effect, Pair& result) {
+    const auto with_all = [&](int child) {
+      dealt_.clear();
+      std::copy_if(pool_.begin(), pool_.end(), std::back_inserter(dealt_),
+                   [&](int u) { return !guide_.forbidden(child, u); });
+      if (child == effect)
+        dealt_.insert(std::lower_bound(dealt_.begin(), dealt_.end(), cause), cause);
+      return guide_.family(child, dealt_);
     };
-    Pair pair{permitted(cause, pool), permitted(effect, toggle(pool, cause))};
-    double log_probability = 0;
-    std::vector<double> odds(3);  // the cause drops it, the effect drops it, both keep it
-    for (const int turn : turns) {
-      const int u = pool[turn];
+    Pair pair{with_all(cause), with_all(effect)};
+    double probability = 1;
+    for (const int u : turns_) {
       if (!pair[0]->has(u) || !pair[1]->has(u)) continue;
-      const Pair without{guide_.toggled(*pair[0], u), guide_.toggled(*pair[1], u)};
+      Pair without{guide_.toggled(*pair[0], u), guide_.toggled(*pair[1], u)};
       for (int side = 0; side < 2; ++side) {
         const double change =
             std::clamp(without[side]->score - pair[side]->score, coupling_ ? -3.0 : -12.0, 5.0);
-        odds[side] = guide_.required(pair[side]->child, u) ? 0 : std::exp(change);
+        odds_[side] = guide_.required(pair[side]->child, u) ? 0 : std::exp(change);
       }
-      odds[2] = 1;
-      const double total = odds[0] + odds[1] + odds[2];
-      const int choice = !result[0]           ? random_.choose(odds, total)
+      const double total = odds_[0] + odds_[1] + odds_[2];
+      const int choice = !result[0]           ? random_.choose(odds_, total)
                          : !result[0]->has(u) ? 0
                          : !result[1]->has(u) ? 1
                                               : 2;
-      log_probability += std::log(odds[choice] / total);
-      if (choice < 2) pair[choice] = without[choice];
+      probability *= odds_[choice] / total;
+      if (choice < 2) pair[choice] = std::move(without[choice]);
     }
-    result = pair;
-    return log_probability;
+    result = std::move(pair);
+    return std::log(probability);
   }
 
   // Crosses to another mode, if the graph stands at one end of the jump.
@@ -282,8 +259,9 @@ class Chain {
     for (const FamilyPtr& family : next) {
       const int v = family->child;
       open_edges_ += open_edges(*family) - open_edges(*families_[v]);
-      for (const int u : families_[v]->parents) children_[u] = toggle(children_[u], v);
-      for (const int u : family->parents) children_[u] = toggle(children_[u], v);
+      for (const int u : families_[v]->parents)
+        children_[u].erase(std::find(children_[u].begin(), children_[u].end(), v));
+      for (const int u : family->parents) children_[u].push_back(v);
       families_[v] = family;
     }
     score_ += change + screened_;
@@ -295,14 +273,18 @@ class Chain {
   const int d_;
   Random random_;
   Families families_;  // the guide's
-  Graph children_;
+  Graph children_;     // in no order
   int open_edges_ = 0;
   double score_ = 0;
   double screened_ = 0;  // of the last gain
   int sweeps_ = 0;
-  std::vector<char> below_;      // scratch
-  Proposal proposal_{d_};  // scratch
-  Families next_;  // scratch
+
+  // Scratch
+  std::vector<char> below_;
+  Proposal proposal_{d_}, way_back_{d_};
+  Families next_;
+  Parents pool_, turns_, dealt_;
+  std::vector<double> odds_{0, 0, 1};  // the cause drops a parent, the effect does, both keep it
 };
 
 }  // namespace

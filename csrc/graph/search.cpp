@@ -32,7 +32,13 @@ struct Ordering {
 class Search {
  public:
   Search(const Score& scorer, const Graph& start, uint64_t seed, const std::atomic<bool>& stop)
-      : scorer_(scorer), d_(scorer.d()), random_{seed}, stop_(stop), queued_(d_), bonds_(size_t(d_) * d_), own_bonds_(d_) {
+      : scorer_(scorer),
+        d_(scorer.d()),
+        random_{seed},
+        stop_(stop),
+        queued_(d_),
+        bonds_(size_t(d_) * d_),
+        own_bonds_(d_) {
     Graph graph = start;
     graph.resize(d_);
     for (int child = 0; child < d_ && start.empty(); ++child) {

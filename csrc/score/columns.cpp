@@ -150,7 +150,9 @@ void ridge_unit(const double* weights, int count, const Matrix& z, double* out, 
   apply_unit(weights, count, z, out, slope);
 }
 
-void add_scaled(double factor, const double* x, int n, double* out) { add_lanes(factor, x, n, out); }
+void add_scaled(double factor, const double* x, int n, double* out) {
+  add_lanes(factor, x, n, out);
+}
 
 void add_combination(const double* weights, int count, const Matrix& z, double* out) {
   for (int f = 0; f < count; ++f) {

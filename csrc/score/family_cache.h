@@ -20,7 +20,8 @@ class alignas(64) FamilyCache {
 
   // Returns the family that another thread added meanwhile, if one did.
   FamilyPtr add(FamilyPtr family) {
-    if (2 * ++count_ > slots_.size()) rebuild(2 * slots_.size(), [](const Family&) { return true; });
+    if (2 * ++count_ > slots_.size())
+      rebuild(2 * slots_.size(), [](const Family&) { return true; });
     Slot& free = slot(family->key);
     if (!free.family) free = {family->key, std::move(family)};
     return free.family;

@@ -85,7 +85,8 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
     };
     double linear = 0, bent = 0, crossed = 0;
     for (int r = 0; r < count; ++r) {
-      linear += straight[r][v] * straight[r][v] * share / (power[r] * std::max(partials.variance()[v], 1e-9));
+      linear += straight[r][v] * straight[r][v] * share /
+                (power[r] * std::max(partials.variance()[v], 1e-9));
       bent += chi_square(r, first + 1, more);
     }
     for (int t = count + 1; t < probes.rows; ++t) crossed += chi_square(t, first, 1);
@@ -183,7 +184,8 @@ std::vector<int> order_by_explanation(const Data& data, Random& random) {
     const double* row = all.row(step == 0 ? 0 : order[step - 1] + 1, room.data());
     double* line = factor[step];
     for (int p = step; p < d; ++p) line[p] = row[order[p] + 1];
-    for (int s = 0; s < step; ++s) add_scaled(-factor[s][step - 1], factor[s] + step, d - step, line + step);
+    for (int s = 0; s < step; ++s)
+      add_scaled(-factor[s][step - 1], factor[s] + step, d - step, line + step);
     const double scale = 1 / std::sqrt(std::max(step == 0 ? row[0] : left[step - 1], 0.0) + 1e-9);
     for (int p = step; p < d; ++p) line[p] *= scale, left[p] -= line[p] * line[p];
     if (step == 0) {

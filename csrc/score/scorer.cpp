@@ -52,10 +52,9 @@ Scorer::Scorer(std::shared_ptr<const Data> data, Cascade cascade,
     if (!by_count.count(pooled)) by_count[pooled] = std::make_shared<Counts>(pooled);
     counts_.push_back(by_count[pooled]);
     const Variable& variable = data_->variable(child);
-    straight_.push_back(
-        !switches.curves && !switches.shapes && !variable.discrete() && !variable.passes_cut &&
-        groups.size() == 1 &&
-        links_of(cascade_, child, groups[0]->level, groups[0]->soft, 0, 1).empty());
+    straight_.push_back(!switches.curves && !switches.shapes && !variable.discrete() &&
+                        !variable.passes_cut && groups.size() == 1 &&
+                        links_of(cascade_, child, groups[0]->level, groups[0]->soft, 0, 1).empty());
     // With no samples the evidence is even and the prior decides; with few, a large family would
     // fit them exactly.
     const int affordable = samples_[child] < 3 ? kMostParents : int(samples_[child] - 3) / 2;

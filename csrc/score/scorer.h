@@ -110,10 +110,10 @@ class Scorer : public Score {
   std::shared_ptr<const Readings> readings_;
   Switches switches_;
   std::vector<int> most_parents_;
-  std::vector<char> straight_;  // per child
+  std::vector<char> straight_;                         // per child
   std::vector<std::shared_ptr<const Counts>> counts_;  // per child, of its pooled groups
-  Vector samples_;                              // per child
-  std::vector<std::vector<Network>> networks_;  // per child, best first
+  Vector samples_;                                     // per child
+  std::vector<std::vector<Network>> networks_;         // per child, best first
   mutable std::once_flag bends_once_;
   mutable Bends bends_;
   mutable std::vector<FamilyCache> caches_;  // per child

@@ -62,8 +62,7 @@ Statistics::Statistics(const Table& table, const Group& group, bool shared)
   add_rows(table, group.rows, 1, shared || is_dense(table, group.rows.size() + terms_.rows));
 }
 
-Statistics::Statistics(const Table& table, const Group& whole,
-                       const std::vector<int>& absent)
+Statistics::Statistics(const Table& table, const Group& whole, const std::vector<int>& absent)
     : gram_(whole.all->gram_), terms_(0, table.d + 1) {
   const Statistics& all = *whole.all;
   const bool batched = all.sums_.size() > 1;

@@ -19,8 +19,7 @@ class Statistics {
   Statistics(const Table& table, const Group& group, bool shared);
 
   // Of a whole without some of its rows.
-  Statistics(const Table& table, const Group& whole,
-             const std::vector<int>& absent);
+  Statistics(const Table& table, const Group& whole, const std::vector<int>& absent);
 
   double at(int f, int g) const {
     double sum = gram_ ? (*gram_)[f][g] : 0;

@@ -35,7 +35,8 @@ MFCD_CLONED void fill_gains(const double* variance, const double* covariance,
                             const double* log_odds, float per_squares, float stabiliser,
                             float power, float cost, int d, float* __restrict gains) {
   for (int v = 0; v < d; ++v) {
-    const float along = float(covariance[v]), own = std::max(float(variance[v]) + stabiliser, 1e-9f);
+    const float along = float(covariance[v]),
+                own = std::max(float(variance[v]) + stabiliser, 1e-9f);
     const float rest = std::max(own - along * along * per_squares, 1e-7f * own);
     gains[v] = power * lanes::log(own / rest) - cost + float(log_odds[v]);
   }
@@ -44,7 +45,10 @@ MFCD_CLONED void fill_gains(const double* variance, const double* covariance,
 }  // namespace
 
 Counts::Counts(double samples)
-    : samples_(samples), n_(beyond_intercept(samples)), stabiliser_(sampler::stabiliser(samples)), power_((n_ - 1) / 2) {
+    : samples_(samples),
+      n_(beyond_intercept(samples)),
+      stabiliser_(sampler::stabiliser(samples)),
+      power_((n_ - 1) / 2) {
   for (int slopes = 0; slopes < kTabulated; ++slopes)
     normalisers_.push_back(log_normaliser(n_, slopes));
 }
@@ -57,7 +61,8 @@ double straight_evidence(const Statistics& statistics, const Counts& counts, int
   const int width = int(statistics.diagonal().size());
   double* room = reserve(frame.numbers, size_t(gram.size) * width);
   for (int i = 0; i < gram.size; ++i)
-    frame.rows[i] = statistics.row(gram.columns[i], gram.columns + i, gram.size - i, room + i * width);
+    frame.rows[i] =
+        statistics.row(gram.columns[i], gram.columns + i, gram.size - i, room + i * width);
   return counts.normaliser(gram.size - 2) -
          counts.power() * std::log(M_PI * residual_squares(gram));
 }
