@@ -93,7 +93,7 @@ py::tuple reading_sums(const Scorer& scorer, const Graph& graph) {
   parallel_for(1, 1, [&](int64_t, int, Stop) {
     ReadingCoupling coupling(scorer);
     coupling.reset(families_of(scorer, graph));
-    coupling.errors().summarise(scorer.cascade(), squares, determined);
+    coupling.errors().summarise(squares, determined);
   });
   return py::make_tuple(array_from(squares), array_from(determined));
 }

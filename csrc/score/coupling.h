@@ -1,6 +1,7 @@
 // The exact score of a graph when some samples were read with noise or have missing cells.
 #pragma once
 
+#include "score/reading_errors.h"
 #include "score/scorer.h"
 
 namespace mfcd::sampler {
@@ -11,10 +12,12 @@ class ReadingCoupling : public Coupling {
       : scorer_(scorer), errors_(scorer.readings(), scorer.cascade()) {}
 
   double reset(const Families& graph) override {
-    errors_ = ReadingErrors(scorer_.readings(), scorer_.cascade());
+    errors_.clear();
     double total = 0;
-    for (const FamilyPtr& family : graph)
-      total += scorer_.terms(*family).score + errors_.apply(exchange(*family, true));
+    for (const FamilyPtr& family : graph) {
+      total += scorer_.terms(*family).score + errors_.evaluate({exchange(*family, true)});
+      errors_.apply({exchange(*family, true)});
+    }
     return total;
   }
 
@@ -26,7 +29,7 @@ class ReadingCoupling : public Coupling {
   }
 
   void apply(const Families& graph, const Families& next) override {
-    for (const Exchange& each : exchanges(graph, next)) errors_.apply(each);
+    errors_.apply(exchanges(graph, next));
   }
 
   const ReadingErrors& errors() const { return errors_; }

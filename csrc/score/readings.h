@@ -11,6 +11,12 @@
 
 namespace mfcd::sampler {
 
+// Samples are updated in blocks: a whole number of vectors, and long enough to be read ahead.
+constexpr int kReadingLanes = 8, kWidestBlock = 128;
+
+// Flat on the scale of a standardised variable, yet small enough for downdates in double precision.
+constexpr double kMissingVariance = 400;
+
 // The samples to treat exactly, or weighted stand-ins with the same mean and covariance.
 struct Readings {
   Table table;
@@ -18,58 +24,30 @@ struct Readings {
   Vector imputation_std;  // per variable
 
   // The prior variance of η.
-  double variance(const Cascade& cascade, int variable, int row) const;
+  double variance(const Cascade& cascade, int variable, int row) const {
+    const uint8_t flag = table.flag(variable, row);
+    if (flag & kHard) return 0;
+    return flag & kMissing ? kMissingVariance : cascade.reading_var[table.level[row]][variable];
+  }
+
+  int blocks() const { return (table.n + kWidestBlock - 1) / kWidestBlock; }
+  int block_width() const {
+    return (table.n - 1) / std::max(blocks(), 1) / kReadingLanes * kReadingLanes + kReadingLanes;
+  }
+  int padded_rows() const { return blocks() * block_width(); }
 };
 
 // One family's share of the likelihood.
 struct Terms {
   double score = 0;  // from all else than these residuals
-  // Per sample: the residual from a fit without that sample, its variance apart from η (zero if η
-  // does not enter it), and the slope on each parent.
+  // A column per sample: the residual from a fit without that sample, its variance apart from η,
+  // and a. Where η does not enter it, they are 0, 1 and 0. Empty if that is so in all samples.
+  enum Row { kResidual, kNoise, kLoadings };
   Matrix rows;
+  double count = 0, log_noise = 0;  // Σ weight and Σ weight × log variance, where η enters
 };
 
 Terms terms_of(const Data& data, const Cascade& cascade, const Readings& readings, int child,
                const Parents& parents, const Matrix& units);
-
-// A family entering or leaving the graph.
-struct Exchange {
-  int child;
-  const Parents* parents;
-  const Terms* terms;
-  bool enters;
-};
-
-// The posterior of η in every sample, given the residuals of the families that have entered.
-class ReadingErrors {
- public:
-  ReadingErrors(const Readings& readings, const Cascade& cascade);
-
-  // The change in log likelihood. List entering families first: that order is the stable one.
-  double evaluate(const std::vector<Exchange>& exchanges);
-
-  // Makes one exchange, and returns the change in log likelihood.
-  double apply(const Exchange& exchange);
-
-  // Adds to each level's and variable's sums the squared posterior mean of η, and the share of its
-  // prior variance that the data removed. Their ratio estimates the reading variance.
-  void summarise(const Cascade& cascade, Matrix& squares, Matrix& determined) const;
-
- private:
-  struct Sample {
-    std::vector<int> slot;  // per variable, its place in `mean`; -1 if it is known exactly
-    Vector mean;
-    Matrix covariance;
-  };
-  // The non-zero entries of a, by slot.
-  using Loadings = std::vector<std::pair<int, double>>;
-
-  // Fills in `loadings`, and returns the residual less its posterior mean.
-  double load(const Exchange& exchange, int row, Loadings& loadings) const;
-
-  const Readings* readings_;
-  std::vector<Sample> samples_;
-  std::vector<Loadings> loadings_;  // scratch
-};
 
 }  // namespace mfcd::sampler

@@ -126,7 +126,7 @@ const Terms& Scorer::terms(const Family& any) const {
   if (family.has_terms_.load(std::memory_order_acquire)) return *family.terms_;
   Terms terms;
   if (data_->variable(family.child).discrete()) {  // it takes its parents' readings as exact
-    terms = {family.score, Matrix(readings_->table.n, 2)};
+    terms = {family.score, Matrix()};
   } else {
     terms = terms_of(*data_, cascade_, *readings_, family.child, family.parents, family.units);
     terms.score += family.charge;
