@@ -35,6 +35,10 @@ FIGURES = {
         "Continued",
         "the fit went on from the one before, whose model foretold the new results",
     ),
+    "entropy_lost": (
+        "Entropy lost",
+        "nats that the shorter searches of a continued fit miss. The uncertainty includes them",
+    ),
     "effective_restarts": (
         "Effective restarts",
         "independent searches that count. Near 1, the probabilities are too sure",

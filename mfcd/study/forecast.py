@@ -20,6 +20,7 @@ from mfcd.study import planning
 from mfcd.study.amending import amendment
 from mfcd.study.fits import Fits
 from mfcd.study.terms import StudyTerms
+from mfcd.study.uncertainty import uncertainty
 from mfcd.tables import Samples
 
 UNTRIED_NOISE = 0.1  # standard deviations, as the planner assumes of a fidelity that has no data
@@ -133,7 +134,8 @@ def _rehearsal(
             posterior = fits.current()
             fits.keep(planned=True)
         now = design.progress(posterior, terms.options.about)
-        figures = {"uncertainty": now.uncertainty, "open_pairs": now.open_pairs, "width": now.width}
+        left = now.uncertainty if isinstance(terms.options.about, dict) else uncertainty(posterior)
+        figures = {"uncertainty": left, "open_pairs": now.open_pairs, "width": now.width}
         yield {"round": step, "cost": cost, "experiments": experiments} | figures
 
 

@@ -19,8 +19,10 @@ _ALLOWED_FOR = (
 
 
 def uncertainty(posterior: Posterior) -> float:
-    """The summed entropy of all pairs, in nats."""
-    return float(entr(_states(posterior)[2]).sum())
+    """The summed entropy of all pairs, in nats. It includes what the short chains of a continued
+    fit miss, which would otherwise pass for something learned."""
+    lost = posterior.diagnostics.figures.get("entropy_lost", 0.0)
+    return float(entr(_states(posterior)[2]).sum() + lost)
 
 
 def is_settled(posterior: Posterior) -> bool:

@@ -10,6 +10,7 @@ import mfcd
 from mfcd.fitting import prior_knowledge
 from mfcd.options import FitOptions
 from mfcd.posterior import infer
+from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.collapsed.surprise import FALSE_ALARM, surprise, was_remote
 from mfcd.tables import read_table
 
@@ -139,3 +140,10 @@ def test_alarms_are_rare_where_the_model_is_right(chain, random):
 def test_a_mode_is_rebuilt_from_its_jumps():
     jumps = np.array([[0, 0, 1], [1, 1, 0], [1, 2, 0], [3, 2, 1]])
     np.testing.assert_array_equal(sampler.Mode([[], [0], []], jumps).jumps, jumps)
+
+
+def test_the_entropy_that_pieces_of_the_chains_lose():
+    """Of two chains of four draws, the first halves have 0 → 1 and the second ones 1 → 0."""
+    edges = np.array([(draw, draw // 2 % 2, 1 - draw // 2 % 2) for draw in range(8)])
+    assert Graphs(edges, 8, 2).entropy_lost(chains=2, pieces=2) == pytest.approx(np.log(2))
+    assert Graphs(edges[:0], 8, 2).entropy_lost(chains=2, pieces=2) == 0

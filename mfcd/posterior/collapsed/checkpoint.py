@@ -38,6 +38,8 @@ class Checkpoint:
     graphs: np.ndarray  # the best one without hidden causes, and then each chain's last
     hidden_graph: np.ndarray  # the best one with hidden causes; empty if they are remote
     hidden_wins: np.ndarray  # ()
+    # (): what the last full fit's entropy would lose with short chains; NaN until that is needed
+    entropy_lost: np.ndarray
 
     def arrays(self) -> State:
         return {_PREFIX + name: array for name, array in vars(self).items()}

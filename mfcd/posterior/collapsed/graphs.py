@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from scipy.special import entr
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,22 @@ class Graphs:
         np.add.at(digest, draw, code[cause.clip(max=self.d), effect])
         _, first, counts = np.unique(digest[draws], return_index=True, return_counts=True)
         return draws[first], counts / len(draws)
+
+    def entropy_lost(self, chains: int, pieces: int) -> float:
+        """How much lower the pairs' summed entropy comes out, on average, from one of so many
+        `pieces` of every chain. Fewer draws miss more of the rare edges."""
+        draw, cause, effect = self.edges[self.edges[:, 1] < self.d].astype(np.intp).T
+        length = self.count // chains
+        piece_of = np.arange(self.count) % length * pieces // length
+        pair, pairs = pd.factorize(np.minimum(cause, effect) * self.d + np.maximum(cause, effect))
+        cell = (piece_of[draw] * len(pairs) + pair) * 2 + (cause < effect)
+        counts = np.bincount(cell, minlength=pieces * len(pairs) * 2).reshape(pieces, -1, 2)
+
+        def entropy(shares: np.ndarray) -> float:
+            return float(entr(shares).sum() + entr((1 - shares.sum(axis=-1)).clip(0)).sum())
+
+        apart = entropy(counts / np.bincount(piece_of)[:, None, None]) / pieces
+        return entropy(counts.sum(axis=0) / self.count) - apart
 
     def confounded(self) -> np.ndarray:
         """(d, d) the share of graphs in which a hidden cause acts on both variables."""

@@ -65,7 +65,7 @@ def _sampled(
     start: Start, causes: HiddenCauses | None, found: Found | None, notes: list[str]
 ) -> CollapsedPosterior:
     legs: tuple[Lines, ...] = ()
-    chains, continued = None, isinstance(start, refit.Resumed)
+    chains = None
     if found and found.wins:
         model, (draws, legs, best) = found.model, (causes or HiddenCauses(start)).sample(found)
         curved, judged = float(model.curves), (leg_model(model, legs, 0), legs[0].graph)
@@ -81,8 +81,7 @@ def _sampled(
     if found and not found.wins:
         edges, figures["draws"], legs = (causes or HiddenCauses(start)).mixed(found, draws)
     figures["hidden_causes"] = sum(each.count for each in legs) / max(len(legs), 1)
-    if continued:
-        figures["continued"] = 1.0
+    figures |= start.figures if isinstance(start, refit.Resumed) else {}
     diagnostics = Diagnostics(figures, tuple(notes))
     checkpoint = refit.checkpoint_of(start, chains, found)
     return CollapsedPosterior(model, trusted, edges, diagnostics, best, legs, checkpoint)

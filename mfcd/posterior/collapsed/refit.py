@@ -20,6 +20,7 @@ from mfcd.posterior.collapsed.checkpoint import (
     scale_arrays,
 )
 from mfcd.posterior.collapsed.explore import Explorer
+from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.collapsed.hidden import Found, HiddenCauses
 from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.collapsed.surprise import surprise, was_remote
@@ -38,9 +39,9 @@ def checkpoint_of(start: Start, chains: gibbs.Chains | None, hidden: Found | Non
     model, graph, columns = start.model, start.graph, start.model.cells.columns
     if isinstance(start, Resumed):
         known, known_graph, jumps = start.known, start.known_graph, start.earlier.jumps
-        switches = start.close_switches
+        switches, lost = start.close_switches, start.entropy_lost
     else:
-        known, known_graph = np.ones(len(start.rows), bool), graph
+        known, known_graph, lost = np.ones(len(start.rows), bool), graph, np.nan
         jumps = _jumps(chains.modes if chains else [])
         switches = _close(model, graph, chains.switches) if chains else []
     return Checkpoint(
@@ -58,6 +59,7 @@ def checkpoint_of(start: Start, chains: gibbs.Chains | None, hidden: Found | Non
         graph_rows([graph, *(chains.last if chains else [graph] * start.explorer.chains)]),
         graph_rows([hidden.modes[0][0]] if hidden else []),
         np.array(bool(hidden and hidden.wins)),
+        np.array(lost),
     )
 
 
@@ -146,6 +148,20 @@ class Resumed(Start):
                 storage.networks_from(state),
             )
         )
+        lost = float(earlier.entropy_lost)
+        self.entropy_lost = self._entropy_lost(state) if np.isnan(lost) else lost
+        self.figures = {"continued": 1.0}
+
+    def _entropy_lost(self, state: State) -> float:
+        """By the chains of the full fit whose `state` this is, if they were as short as these."""
+        full, short = (self.explorer.schedule(self.model, each).draws for each in (1, CHAIN_SHARE))
+        count = int(storage.diagnostics_from(state).figures["draws"])
+        pieces = min(round(full / short), count // self.explorer.chains)
+        if pieces <= 1 or self.earlier.hidden_wins:
+            return 0.0
+        return Graphs(state["edges"], count, len(self.graph)).entropy_lost(
+            self.explorer.chains, pieces
+        )
 
     def _cells(self, state: State, places: np.ndarray) -> Cells:
         """The earlier rows keep their latent values and their verdicts."""
@@ -192,7 +208,10 @@ class Resumed(Start):
         run = partial(gibbs.run, self, self._modes, self.close_switches, further=[known])
         chains = run(CHAIN_SHARE)
         figures = checks.convergence(chains.draws, self._columns.data.variables, [])
-        return chains if figures["largest_disagreement"] <= checks.MOST_DISAGREEMENT else run(1)
+        if figures["largest_disagreement"] > checks.MOST_DISAGREEMENT:
+            return run(1)
+        self.figures["entropy_lost"] = self.entropy_lost
+        return chains
 
     def _choices(self) -> list[object]:
         """The choices that are cheap to make again. A change in one bears on all the others."""

@@ -85,14 +85,18 @@ def unpack(
         shapes,
         networks_from(state),
     )
-    figures = dict(zip(state["figure_names"].tolist(), state["figures"].tolist(), strict=True))
-    diagnostics = Diagnostics(figures, tuple(state["warnings"].tolist()))
+    diagnostics = diagnostics_from(state)
     best = graph_of(state["best_edges"], 0, len(data.variables))
     parts = (
         np.split(state[f"leg_{name}"], state["leg_sizes"].cumsum()) for name in ("edges", "slopes")
     )
     legs = tuple(map(Lines, *parts, state["leg_noise_var"]))
     return model, state["trusted"], state["edges"], diagnostics, best, legs, Checkpoint.of(state)
+
+
+def diagnostics_from(state: State) -> Diagnostics:
+    figures = dict(zip(state["figure_names"].tolist(), state["figures"].tolist(), strict=True))
+    return Diagnostics(figures, tuple(state["warnings"].tolist()))
 
 
 def cascade_from(state: State) -> Cascade:
