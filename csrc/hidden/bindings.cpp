@@ -6,19 +6,23 @@
 namespace mfcd::sampler {
 namespace {
 
-Conditions make_conditions(const Array<double>& x, const Array<double>& weight,
+Conditions make_conditions(const Strided<double>& x, const Array<double>& weight,
                            const Array<int>& ends, const Array<int>& group,
                            const Array<double>& reading_var, const Array<double>& noise_ratio) {
   const int rows = int(x.shape(0)), d = int(x.shape(1));
   Conditions data{Matrix(d, padded(rows)), vector_from(weight),      vector_from(ends),
                   vector_from(group),      matrix_from(reading_var), vector_from(noise_ratio)};
-  for (int row = 0; row < rows; ++row) {
-    for (int v = 0; v < d; ++v) data.x[v][row] = x.at(row, v);
-  }
+  copy_columns(x, data.x[0], data.x.cols);
   return data;
 }
 
 using Found = std::pair<Scored, std::vector<Scored>>;  // a mode, and its runners-up
+
+Found found_by(const Walk& walk) {
+  Found found{{walk.graph(), walk.score()}, {}};
+  for (const auto& [children, scored] : walk.runners_up()) found.second.push_back(scored);
+  return found;
+}
 
 // Broad factors come first, since pairs would use up the signs of them. It gives up after so many
 // `tries` in vain, of which those that leave some factor standing count for less.
@@ -36,9 +40,48 @@ Found find(const Conditions& data, const EdgePrior& prior, const Graph& start, i
     if (better) best = std::move(trial);
   }
   best.settle(true);
-  Found found{{best.graph(), best.score()}, {}};
-  for (const auto& [children, scored] : best.runners_up()) found.second.push_back(scored);
-  return found;
+  return found_by(best);
+}
+
+// One try of a factor among the variables in `clusters`, and one of a cause for each edge among
+// those in `pairs`.
+Found glance(const Conditions& data, const EdgePrior& prior, const Graph& start,
+             const std::vector<int>& clusters, const std::vector<int>& pairs, uint64_t seed,
+             Stop stop) {
+  Walk best(data, prior, start, seed, stop);
+  best.focus_on(pairs);
+  best.climb_all();
+  if (!clusters.empty()) {
+    Walk trial = best;
+    trial.focus_on(clusters);
+    if (trial.add_factors(1, 1, 0)) trial.settle(false);
+    if (trial.score() > best.score() + 1) best = std::move(trial);
+  }
+  best.focus_on(pairs);
+  best.kick_all(0, true, false);
+  return found_by(best);
+}
+
+// Of a graph without hidden causes: each variable's residuals, weighted and standardised; the
+// samples that they stand for; and `Lines::correlations`.
+py::tuple residuals(const Conditions& data, const Graph& graph) {
+  Array<double> whitened({data.d(), data.ends.back()});
+  double* out = whitened.mutable_data();
+  std::vector<Vector> correlations;
+  double samples = 0;
+  parallel_for(1, 1, [&](int64_t, int, Stop stop) {
+    Lines lines(data, 0);
+    for (int v = 0; v < data.d() && !stop; ++v) lines.refit(v, graph[v]), lines.commit();
+    for (int v = 0; v < data.d() && !stop; ++v) {
+      correlations.push_back(lines.correlations(v));
+      samples += lines.samples(v) / data.d();
+      for (int c = 0, r = 0; c < data.size(); ++c) {
+        for (; r < data.ends[c]; ++r)
+          *out++ = lines[v].residuals[r] * std::sqrt(data.weight[r] * lines[v].precision[c]);
+      }
+    }
+  });
+  return py::make_tuple(whitened, samples, correlations);
 }
 
 // Consecutive draws with the same hidden causes, and parameters that go with the middle one.
@@ -97,6 +140,14 @@ void bind_hidden(py::module_ module) {
                Walk walk(data, prior, graph, 0, stop);
                if (climbed) walk.climb_all();
                return walk.score();
+             })[0];
+           })
+      .def("residuals", &residuals)
+      .def("glance",
+           [](const Conditions& data, const EdgePrior& prior, const Graph& start,
+              const std::vector<int>& clusters, const std::vector<int>& pairs, uint64_t seed) {
+             return in_parallel(1, 1, [&](int, Stop stop) {
+               return glance(data, prior, start, clusters, pairs, seed, stop);
              })[0];
            })
       .def("search",

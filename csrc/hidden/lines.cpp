@@ -327,6 +327,27 @@ void Lines::rotate(int a, int b, double angle) {
   }
 }
 
+Vector Lines::correlations(int v) const {
+  const Line& line = lines_[v];
+  const int k = int(line.parents.size());
+  Vector weights, out, cross(k + 1), squares(data_->x.cols);
+  const Matrix z = centred(v, line.parents, {}, variances(v, line, {}, false), weights);
+  const Matrix wz = weighted(z, weights);
+  Matrix factor = symmetric_products(wz, z);
+  for (int p = 0; p <= k; ++p) factor[p][p] += 1e-6;
+  cholesky(factor);
+  for (const int u : line.parents) {
+    const double* noise = lines_[u].residuals.data();
+    for (int f = 0; f <= k; ++f) cross[f] = dot(wz[f], noise, z.cols);
+    solve_lower(factor, cross.data(), k + 1);
+    multiply(noise, noise, z.cols, squares.data());
+    const double whole = dot(squares.data(), weights.data(), z.cols);
+    const double left = whole * (1 + 1e-6) - dot(cross.data(), cross.data(), k);
+    out.push_back(left > 0 ? samples_[v] * cross[k] * cross[k] / left : 0);
+  }
+  return out;
+}
+
 Vector Lines::gains(int v, bool additions) {
   const Line& line = lines_[v];
   const int k = int(line.parents.size());

@@ -57,6 +57,10 @@ class Lines {
   // adding it. Without `additions`, theirs are −∞.
   Vector gains(int v, bool additions);
 
+  // Per parent, the χ² of a score test for a correlation between its noise and the variable's. No
+  // parent may be hidden.
+  Vector correlations(int v) const;
+
   // Changes can be undone until they are committed.
   struct Mark {
     size_t changes;

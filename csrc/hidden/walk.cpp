@@ -47,17 +47,19 @@ Walk::Walk(const Conditions& data, const EdgePrior& prior, const Graph& start, u
       lines_(data, kSlots),
       exposed_(d_),
       cost_(d_, kMostParents + kSlots),
+      focused_(d_, true),
       random_{seed} {
   for (int v = 0; v < d_; ++v) {
-    for (int u = 0; u < d_; ++u) exposed_[v] |= !prior.forbidden(v, u);
+    for (int u = 0; u < d_ && !exposed_[v]; ++u) exposed_[v] = !prior.forbidden(v, u);
     for (int k = 0; k < cost_.cols; ++k) cost_[v][k] = slopes_cost(k, lines_.samples(v));
     lines_.refit(v, start[v]);
+    lines_.commit();
   }
   const double exposed = std::count(exposed_.begin(), exposed_.end(), true);
   for (int size = 0; size <= d_ + 1; ++size) cause_prior_.push_back(log_cause_prior(size, exposed));
   for (double before = -INFINITY; score() > before + kTie && !stop;) {
     before = score();
-    relax(random_.permutation(d_), 2);
+    relax(shuffled_focus(), 2);
     lines_.commit();
   }
 }
@@ -74,6 +76,18 @@ bool Walk::has(int v, int parent) const {
 
 bool Walk::open(int v, int parent) const {
   return parent < d_ ? std::isfinite(prior_->log_odds(v, parent)) : exposed_[v];
+}
+
+void Walk::focus_on(const std::vector<int>& variables) {
+  focused_.assign(d_, false);
+  for (const int v : variables) focused_[v] = true;
+}
+
+std::vector<int> Walk::shuffled_focus() {
+  std::vector<int> order = random_.permutation(d_);
+  order.erase(std::remove_if(order.begin(), order.end(), [&](int v) { return !focused_[v]; }),
+              order.end());
+  return order;
 }
 
 int Walk::free_slot() const {
@@ -210,12 +224,12 @@ bool Walk::climb(int v, const std::vector<int>& held, bool additions) {
 void Walk::climb_all() {
   for (double before = -INFINITY; score() > before + 10 * kTie && !*stop_;) {
     before = score();
-    for (const int v : random_.permutation(d_)) {
+    for (const int v : shuffled_focus()) {
       relax({v}, 1);
       climb(v);
       lines_.commit();
     }
-    relax(random_.permutation(d_), 2);
+    relax(shuffled_focus(), 2);
   }
   lines_.commit();
 }
@@ -362,10 +376,10 @@ void Walk::drop(int cause, double bar) {
 
 void Walk::kick_all(double temperature, bool births, bool turns) {
   const auto bar = [&] { return temperature ? temperature * std::log(random_.uniform()) : -kTie; };
-  for (const int v : random_.permutation(d_)) {
+  for (const int v : shuffled_focus()) {
     for (const int u : Parents(lines_[v].parents)) {
       if (*stop_) return;
-      if (!has(v, u)) continue;
+      if (!has(v, u) || (u < d_ && !focused_[u])) continue;
       if (u < d_) {
         // Equivalent graphs tie, and half of the turns between them are left out.
         if (turns && (!temperature || random_.below(2))) kick(u, v, false, bar());
@@ -406,24 +420,25 @@ bool Walk::add_factors(int count, double dropped, int passes) {
   for (int v = 0; v < d_; ++v) {
     Parents kept;
     for (const int u : lines_[v].parents) {
-      if (u >= d_ || !open(v, u) || random_.uniform() >= dropped) kept.push_back(u);
+      const bool free = u < d_ && open(v, u) && focused_[u] && focused_[v];
+      if (!free || random_.uniform() >= dropped) kept.push_back(u);
     }
-    lines_.refit(v, kept);
+    if (focused_[v]) lines_.refit(v, kept);
   }
   for (int cause = d_; cause < d_ + kSlots; ++cause) {
     if (size(cause) <= kSmall && (size(cause) > 0 || count-- <= 0)) continue;
     pinned_.push_back(cause);
-    for (const int v : random_.permutation(d_)) {
+    for (const int v : shuffled_focus()) {
       if (exposed_[v]) lines_.refit(v, joined(lines_[v].parents, {cause}));
       lines_.commit();
     }
   }
   for (int round = 0; round < 3 && !*stop_; ++round) {  // edges come back in the old order
-    relax(random_.permutation(d_), 3);
+    relax(shuffled_focus(), 3);
     std::vector<int> later;
     for (int place = d_ - 1; place >= 0; --place) {
       later.push_back(order[place]);
-      climb(order[place], later);
+      if (focused_[order[place]]) climb(order[place], later);
       lines_.commit();
     }
   }

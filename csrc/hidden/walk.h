@@ -26,6 +26,9 @@ class Walk {
   // children.
   const std::map<Parents, Scored>& runners_up() const { return runners_up_; }
 
+  // From now on, the steps below start only from these variables. At first that is all of them.
+  void focus_on(const std::vector<int>& variables);
+
   // Greedy changes of one family at a time, until none helps.
   void climb_all();
 
@@ -53,6 +56,7 @@ class Walk {
   int size(int cause) const { return int(lines_.children()[cause].size()); }
   bool has(int v, int parent) const;
   bool open(int v, int parent) const;
+  std::vector<int> shuffled_focus();
   int free_slot() const;
   int open_edges() const;
   double log_prior() const;
@@ -82,6 +86,7 @@ class Walk {
   mutable Vector density_{0.0};  // by the number of open edges
   Vector cause_prior_;           // by the number of children
   Matrix cost_;                  // (d, slopes)
+  std::vector<char> focused_;    // per variable
   std::vector<int> pinned_;      // hidden causes that keep their children for now
   std::map<Parents, Scored> runners_up_;
   Random random_;

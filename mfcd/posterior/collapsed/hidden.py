@@ -13,6 +13,7 @@ from mfcd.posterior.collapsed import choices, latents
 from mfcd.posterior.collapsed.explore import STUCK, Draws, Stretch, joined
 from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.collapsed.start import Start
+from mfcd.posterior.collapsed.traces import traces_in
 from mfcd.profiling import stage, step
 
 FEWEST_ROWS = 30
@@ -77,16 +78,27 @@ class HiddenCauses:
         start, model = self._start, self._model
         if model.samples.guides.sum() < FEWEST_ROWS:
             return None
+        if self._work > SMALL and not earlier and not self._worth_a_search():
+            return None
         starts = [earlier.modes[0][0] if earlier else start.graph, start.graph]
         modes, runners_up = self._search(starts, tries=1 if model.rich else 3)
         graph, score = modes[0]
         if graph == measured(graph):
-            together = logsumexp([-np.inf, *(each for _, each in runners_up)])
-            if together < score + FAINT:
+            if _together(runners_up) < score + FAINT:
                 return None
-            modes, score = runners_up, min(together, score)
+            modes, score = runners_up, min(_together(runners_up), score)
         gain = score - self._native.score(self._prior, start.graph, not model.rich)
         return Found(modes, gain, model) if gain > FAINT else None
+
+    def _worth_a_search(self) -> bool:
+        """Whether hidden causes have any chance where the start's graph has traces of them."""
+        graph = self._start.graph
+        if (traces := traces_in(self._native, graph)).broad:
+            return True
+        (best, score), runners_up = self._native.glance(
+            self._prior, graph, traces.clusters, traces.pairs, self._explorer.seed()
+        )
+        return best != measured(best) or _together(runners_up) > score + FAINT
 
     @step("hidden causes")
     def judged(self, found: Found) -> Found | None:
@@ -204,6 +216,10 @@ class HiddenCauses:
         weights = _explains(shown, graph, values) + (normal**2 - values**2).sum(axis=2) / 2
         extra += (logsumexp(weights, axis=0, b=1 / CANDIDATES) - weights[0]).sum()
         return extra, (shown.curves, shown.shapes)
+
+
+def _together(modes: list[Mode]) -> float:
+    return float(logsumexp([-np.inf, *(score for _, score in modes)]))
 
 
 def _explains(model: Model, graph: Graph, values: np.ndarray) -> np.ndarray:
