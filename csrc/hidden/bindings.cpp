@@ -44,13 +44,14 @@ Found find(const Conditions& data, const EdgePrior& prior, const Graph& start, i
 }
 
 // One try of a factor among the variables in `clusters`, and one of a cause for each edge among
-// those in `pairs`.
-Found glance(const Conditions& data, const EdgePrior& prior, const Graph& start,
-             const std::vector<int>& clusters, const std::vector<int>& pairs, uint64_t seed,
-             Stop stop) {
+// those in `pairs`. It also gives the score without them.
+std::pair<Found, double> glance(const Conditions& data, const EdgePrior& prior, const Graph& start,
+                                const std::vector<int>& clusters, const std::vector<int>& pairs,
+                                uint64_t seed, Stop stop) {
   Walk best(data, prior, start, seed, stop);
   best.focus_on(pairs);
   best.climb_all();
+  const double before = best.score();
   if (!clusters.empty()) {
     Walk trial = best;
     trial.focus_on(clusters);
@@ -59,7 +60,7 @@ Found glance(const Conditions& data, const EdgePrior& prior, const Graph& start,
   }
   best.focus_on(pairs);
   best.kick_all(0, true, false);
-  return found_by(best);
+  return {found_by(best), before};
 }
 
 // Of a graph without hidden causes: each variable's residuals, weighted and standardised; the

@@ -23,7 +23,7 @@ def test_narrow_and_broad_causes_are_found(random, children, loading):
     shared = fit.confounding().to_numpy()
     own = np.arange(2, 3 * children, 3)
     assert shared[np.ix_(own, own)].sum() / (children * (children - 1)) > 0.8
-    assert np.delete(shared, own, axis=0).mean() < 0.02
+    assert np.delete(shared, own, axis=0).max() < 0.5
 
 
 def test_without_traces_there_is_no_search(random, monkeypatch):

@@ -13,7 +13,7 @@ from mfcd.posterior.collapsed import choices, latents
 from mfcd.posterior.collapsed.explore import STUCK, Draws, Stretch, joined
 from mfcd.posterior.collapsed.graphs import Graphs
 from mfcd.posterior.collapsed.start import Start
-from mfcd.posterior.collapsed.traces import traces_in
+from mfcd.posterior.collapsed.traces import Traces, traces_in
 from mfcd.profiling import stage, step
 
 FEWEST_ROWS = 30
@@ -78,27 +78,27 @@ class HiddenCauses:
         start, model = self._start, self._model
         if model.samples.guides.sum() < FEWEST_ROWS:
             return None
-        if self._work > SMALL and not earlier and not self._worth_a_search():
-            return None
+        if self._work > SMALL and not (earlier and earlier.wins):
+            traces = traces_in(self._native, start.graph)
+            if not traces.broad:
+                found = self._glance(traces)
+                # A cause with more children may have yet others, and needs the whole search.
+                if not found or not (model.rich or _has_factor(found.modes[0][0])):
+                    return found
         starts = [earlier.modes[0][0] if earlier else start.graph, start.graph]
-        modes, runners_up = self._search(starts, tries=1 if model.rich else 3)
-        graph, score = modes[0]
-        if graph == measured(graph):
-            if _together(runners_up) < score + FAINT:
-                return None
-            modes, score = runners_up, min(_together(runners_up), score)
+        modes, score = _with_causes(*self._search(starts, tries=1 if model.rich else 3))
+        if not modes:
+            return None
         gain = score - self._native.score(self._prior, start.graph, not model.rich)
         return Found(modes, gain, model) if gain > FAINT else None
 
-    def _worth_a_search(self) -> bool:
-        """Whether hidden causes have any chance where the start's graph has traces of them."""
-        graph = self._start.graph
-        if (traces := traces_in(self._native, graph)).broad:
-            return True
-        (best, score), runners_up = self._native.glance(
-            self._prior, graph, traces.clusters, traces.pairs, self._explorer.seed()
+    def _glance(self, traces: Traces) -> Found | None:
+        """One try wherever the start's graph has traces of hidden causes."""
+        (mode, runners_up), before = self._native.glance(
+            self._prior, self._start.graph, traces.clusters, traces.pairs, self._explorer.seed()
         )
-        return best != measured(best) or _together(runners_up) > score + FAINT
+        modes, score = _with_causes([mode], sorted(runners_up, key=lambda each: -each[1]))
+        return Found(modes, score - before, self._model) if modes else None
 
     @step("hidden causes")
     def judged(self, found: Found) -> Found | None:
@@ -218,8 +218,19 @@ class HiddenCauses:
         return extra, (shown.curves, shown.shapes)
 
 
-def _together(modes: list[Mode]) -> float:
-    return float(logsumexp([-np.inf, *(score for _, score in modes)]))
+def _with_causes(modes: list[Mode], runners_up: list[Mode]) -> tuple[list[Mode], float]:
+    """The modes if the best has hidden causes, or else any runners-up that rival it; and their
+    score."""
+    graph, score = modes[0]
+    if graph != measured(graph):
+        return modes, score
+    together = float(logsumexp([-np.inf, *(each for _, each in runners_up)]))
+    return runners_up if together >= score + FAINT else [], min(together, score)
+
+
+def _has_factor(graph: Graph) -> bool:
+    """Whether a hidden cause has more than two children."""
+    return bool(np.bincount([u for parents in graph for u in parents])[len(graph) :].max() > 2)
 
 
 def _explains(model: Model, graph: Graph, values: np.ndarray) -> np.ndarray:
