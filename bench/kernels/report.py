@@ -35,7 +35,7 @@ def table(rows: pd.DataFrame) -> str:
         return column.map(form.format, na_action="ignore").fillna("")
 
     columns = {
-        "ms": text(rows["seconds"] * 1e3, "{:.1f}"),
+        "ms": text(rows["seconds"] * 1e3, "{:.2f}"),
         "× best peer": text(rows["speedup"], "{:.2f}"),
         "G multiply-adds/s": text(rows["rate"] / 1e9, "{:.1f}"),
         "of ceiling": text(rows["share"], "{:.0%}"),

@@ -48,8 +48,7 @@ def counted(
     layout = particles._layout
     scaled = particles._scaling.to_model(values, targets)
     designs = checked_designs(Designs(targets[:, None], scaled[:, None], 0 * targets), layout)
-    none = Designs(designs.targets[:0], designs.values[:0], designs.level[:0])
-    return cpu.counted_information(layout, designs, none, samples, SEED, 1, share)
+    return cpu.counted_information(layout, designs, designs[:0], samples, SEED, 1, share)
 
 
 def mlp_work(

@@ -78,7 +78,7 @@ Level::Level(const Layout& layout, int level, bool share, int threads) {
     }
     add_slots();
   }
-  if (program_.reading_std) add_patterns(threads);
+  if (program_.reading_std) add_patterns(layout, level, threads);
 }
 
 void Level::add_terms(const Layout& layout, int level, bool share) {
@@ -296,6 +296,30 @@ void Level::add_slots() {
       term.slot = number;
     }
   }
+}
+
+void Level::add_patterns(const Layout& layout, int level, int threads) {
+  const int64_t d = program_.variables, count = program_.particles;
+  sparsity_.resize(count);
+  parallel_for(count, threads, [&](int64_t particle, int, const auto&) {
+    const int32_t* families = layout.index + (level * count + particle) * d;
+    sparsity_[particle] = eliminate(layout.families, layout.parents, families, d);
+  });
+  pattern_terms_.resize(count * d);
+  for (int64_t particle = 0; particle < count; ++particle) {
+    const Sparsity& sparsity = sparsity_[particle];
+    int32_t *terms = &pattern_terms_[particle * d], edges = 0;
+    for (int64_t row = 0; row < d; ++row) {
+      terms[row] = program_.index[particle * d + sparsity.variable[row]];
+      edges += terms_[terms[row]].parent_count;
+    }
+    patterns_.push_back(
+        {terms, sparsity.start.data(), sparsity.columns.data(), program_.factor_size});
+    program_.factor_size += 2 * d + sparsity.start[d];
+    program_.largest_factor = std::max(program_.largest_factor, sparsity.start[d]);
+    program_.most_edges = std::max(program_.most_edges, edges);
+  }
+  program_.patterns = patterns_.data();
 }
 
 }  // namespace mfcd::cpu

@@ -1,6 +1,6 @@
 target_sources(_native PRIVATE
   csrc/cpu/bindings.cpp csrc/cpu/disputes.cpp csrc/cpu/driver.cpp csrc/cpu/duels.cpp
-  csrc/cpu/level.cpp csrc/cpu/residuals.cpp csrc/cpu/sparsity.cpp)
+  csrc/cpu/level.cpp csrc/cpu/residuals.cpp csrc/common/sparsity.cpp)
 # A square root that may set errno cannot be vectorised.
 set_source_files_properties(csrc/cpu/residuals.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 

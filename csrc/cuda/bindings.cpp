@@ -36,18 +36,23 @@ Model read_model(const py::dict& entries) {
   read("particles", model.particles);
   read("variables", model.variables);
   read("group_size", model.group_size);
-  read("max_parents", model.max_parents);
+  read("method", model.method);
+  read("width", model.width);
+  read("table_rows", model.table_rows);
   read("lines", model.lines);
-  read("records", model.records);
-  read("order", model.order);
-  read("levels", model.levels);
-  read("entries", model.entries);
+  read("steps", model.steps);
+  read("terms", model.terms);
   read("rows", model.rows);
   read("weights", model.weights);
   read("log_weights", model.log_weights);
   read("log_group_weights", model.log_group_weights);
   read("reading_std", model.reading_std);
+  read("max_parents", model.max_parents);
+  read("most_cells", model.most_cells);
   read("probes", model.probes);
+  read("pivots", model.pivots);
+  read("cells", model.cells);
+  read("first_cell", model.first_cell);
   return model;
 }
 
@@ -57,16 +62,15 @@ Batch read_batch(const py::dict& entries) {
   read("seed", batch.seed);
   read("padded", batch.padded);
   read("samples", batch.samples);
+  read("all_repeats", batch.all_repeats);
   read("given", batch.given);
   read("settings", batch.settings);
-  read("level", batch.level);
-  read("truth", batch.drawn.truth);
-  read(entries.contains("seen") ? "seen" : "truth", batch.drawn.seen);
-  read("table_rows", batch.table_rows);
-  read("table", batch.table);
   read("prior", batch.prior);
+  read("prior_stride", batch.prior_stride);
+  read("truth", batch.drawn.truth);
+  read("seen", batch.drawn.seen);
+  read("table", batch.table);
   read("joint", batch.joint);
-  read("shares", batch.shares);
   read("own", batch.own);
   read("result", batch.result);
   read("probed_truth", batch.probed.truth);
@@ -74,17 +78,16 @@ Batch read_batch(const py::dict& entries) {
   read("slopes", batch.slopes);
   read("centers", batch.centers);
   read("variances", batch.variances);
-  read("whiteners", batch.whiteners);
+  read("factors", batch.factors);
   read("log_scales", batch.log_scales);
-  read("factor_blocks", batch.factor_blocks);
   read("factor_space", batch.factor_space);
+  read("white", batch.white);
   return batch;
 }
 
 Data read_data(const py::dict& entries) {
   const Fields read{entries};
   Data data{};
-  read("level", data.level);
   read("padded", data.padded);
   read("x", data.x);
   read("free", data.free);
@@ -115,6 +118,22 @@ py::tuple pack(const Array<uint8_t>& family_bytes, const Array<int32_t>& parents
   return py::make_tuple(Array<uint8_t>(lines.size() * sizeof(Line), lines.data()->bytes), starts);
 }
 
+// The pivots (P, d + 1, 4) and cells (·, 3) of the particles whose families are `index` (P, d).
+py::tuple patterns(const Array<uint8_t>& family_bytes, const Array<int32_t>& parents,
+                   const Array<int32_t>& index, const Array<int32_t>& records) {
+  const auto* families = reinterpret_cast<const Family*>(family_bytes.data());
+  const py::ssize_t count = index.shape(0), d = index.shape(1);
+  std::vector<Pivot> pivots;
+  std::vector<Cell> cells;
+  for (py::ssize_t particle = 0; particle < count; ++particle) {
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    append_pattern(eliminate(families, parents.data(), index.data(particle), d),
+                   records.data(particle), pivots, cells);
+  }
+  return py::make_tuple(Array<int32_t>({count, d + 1, py::ssize_t{4}}, &pivots[0].record),
+                        Array<int32_t>({py::ssize_t(cells.size()), py::ssize_t{3}}, &cells[0].row));
+}
+
 }  // namespace
 }  // namespace cuda
 
@@ -122,13 +141,14 @@ void bind_cuda(py::module_ module) {
   using namespace cuda;
   module.attr("ARCHITECTURES") = MFCD_CUDA_ARCHITECTURES;
   module.attr("OUTCOME_MULTIPLE") = kOutcomeMultiple;
-  module.attr("MAX_SHARES") = kMaxShares;
-  module.attr("PANEL_ROWS") = kPanelRows;
-  module.def("panel_columns", &panel_columns);
-  module.def("factor_size", &factor_size);
+  module.attr("BLOCK_UNITS") = kBlockUnits;
+  module.attr("SMALLEST_TILE") = kSmallestTile;
+  module.attr("WHITENING_WARPS") = kWhiteningWarps;
   module.def("device_count", &device_count);
   module.def("toolkit_version", &toolkit_version);
+  module.def("driver_version", &driver_version);
   module.def("pack", &pack);
+  module.def("patterns", &patterns);
 
   // Local, because the tests load a host build of this file beside the real one. Each struct keeps
   // its dict, and so its tensors, alive.
@@ -141,7 +161,11 @@ void bind_cuda(py::module_ module) {
       .def_readwrite("first_design", &Batch::first_design)
       .def_readwrite("designs", &Batch::designs)
       .def_readwrite("first_outcome", &Batch::first_outcome)
-      .def_readwrite("outcomes", &Batch::outcomes);
+      .def_readwrite("outcomes", &Batch::outcomes)
+      .def_readwrite("first_repeat", &Batch::first_repeat)
+      .def_readwrite("repeats", &Batch::repeats)
+      .def_readwrite("prior_offset", &Batch::prior_offset)
+      .def_readwrite("conditioned", &Batch::conditioned);
 
   // A launch blocks while the stream's queue is full, and while the driver first loads a kernel.
   using Unlocked = py::call_guard<py::gil_scoped_release>;
@@ -151,7 +175,6 @@ void bind_cuda(py::module_ module) {
       }))
       .def_readonly("multiprocessors", &Queue::multiprocessors)
       .def_readonly("shared_bytes", &Queue::shared_bytes)
-      .def("prepare_reading_noise", &prepare_reading_noise, Unlocked())
       .def("observe", &observe, Unlocked())
       .def("log_likelihood", &log_likelihood, Unlocked());
 }

@@ -5,7 +5,7 @@
 
 #include "cuda/information.cuh"
 #include "cuda/launch.h"
-#include "cuda/linearise.cuh"
+#include "cuda/reading_noise.cuh"
 
 namespace mfcd::cuda {
 namespace {
@@ -45,19 +45,49 @@ void launch(const Queue& queue, const char* name, void (*kernel)(Parameters...),
   check(cudaLaunchKernelEx(&config, kernel, arguments...), name);
 }
 
-// Returns the number of shares into which it divided the particles.
-int launch_pass(const Queue& queue, const Model& model, const Batch& batch, const Pass& pass) {
-  const size_t tile_bytes = sizeof(float) * kOutcomeMultiple * model.variables;
-  const bool tiled =
-      pass.designs == 1 && batch.table_rows == 0 && tile_bytes <= size_t(queue.shared_bytes);
-  const int threads = tiled ? kTileThreads : kEvaluateThreads, warps = threads / kLanes;
-  dim3 grid(batch.padded / (tiled ? kOutcomeMultiple : kQuadTile), batch.designs / pass.designs);
-  // Few outcomes and designs leave multiprocessors idle, unless the particles are divided further.
-  grid.z = std::min(blocks(queue.multiprocessors, int64_t{grid.x} * grid.y),
-                    blocks(model.particles, warps, kMaxShares / warps));
-  launch(queue, "evaluate", tiled ? evaluate_tile : evaluate, grid, threads, tiled ? tile_bytes : 0,
-         model, batch, pass);
-  return grid.z * warps;
+// `shared_bytes` is what the method needs. With `divide`, blocks may divide the particles.
+template <class Method>
+void launch_pass(const Queue& queue, const Model& model, const Batch& batch, const Pass& pass,
+                 int warps, size_t shared_bytes, bool divide = true) {
+  constexpr int kTile = kLanes * Method::kOutcomes;
+  // As few warps as need no more turns to get through the particles.
+  warps = ceil_div(model.particles, ceil_div(model.particles, warps));
+  dim3 grid(batch.padded / kTile, batch.designs * batch.repeats / pass.draws);
+  if (pass.after.first && divide) {
+    // Few outcomes would leave multiprocessors idle.
+    grid.z = std::min(blocks(queue.multiprocessors, grid.x), blocks(model.particles, warps));
+  }
+  launch(queue, "evaluate", evaluate<Method>, grid, warps * kLanes,
+         std::max(shared_bytes, reduction_bytes(kTile, warps)), model, batch, pass);
+}
+
+void launch_pass(const Queue& queue, const Model& model, const Batch& batch, const Pass& pass) {
+  const size_t row_bytes = sizeof(float) * model.variables, room = queue.shared_bytes;
+  if (model.method == kSummed) {
+    launch_pass<Summed>(queue, model, batch, pass, Summed::kThreads / kLanes, 0);
+  } else if (model.method == kWhitened && batch.white) {
+    launch_pass<Whitened<false>>(queue, model, batch, pass, kWhiteningWarps, 0, false);
+  } else if (model.method == kWhitened) {
+    const size_t warp_bytes = row_bytes * kSmallestTile;
+    const int warps = std::min<size_t>(room / warp_bytes, Whitened<true>::kThreads / kLanes);
+    launch_pass<Whitened<true>>(queue, model, batch, pass, warps, warps * warp_bytes);
+  } else if (const size_t bytes = row_bytes * kOutcomeMultiple; pass.draws == 1 && bytes <= room) {
+    launch_pass<Direct<true>>(queue, model, batch, pass, Direct<true>::kThreads / kLanes, bytes);
+  } else {
+    launch_pass<Direct<false>>(queue, model, batch, pass, Direct<false>::kThreads / kLanes, 0);
+  }
+}
+
+void factor_covariances(const Queue& queue, const Model& model, const Batch& batch) {
+  const int64_t terms = int64_t{model.particles} * model.variables;
+  launch(queue, "linearise", linearise, dim3(blocks(terms, kLineariseThreads), batch.designs),
+         kLineariseThreads, 0, model, batch);
+  // The tallest columns have a few times the average's cells.
+  const int warps =
+      blocks(2 * model.most_cells / model.variables, kLanes, kMostFactorThreads / kLanes);
+  launch(queue, "factor", factor, dim3(model.particles, batch.designs), warps * kLanes,
+         batch.factor_space ? 0 : sizeof(double) * (model.variables + model.most_cells), model,
+         batch);
 }
 
 }  // namespace
@@ -70,6 +100,12 @@ int device_count() {
 
 int toolkit_version() { return CUDART_VERSION; }
 
+int driver_version() {
+  int version = 0;
+  check(cudaDriverGetVersion(&version), "reading the driver's version");
+  return version;
+}
+
 Queue open_queue(int device, void* stream) {
   Queue queue{device, 0, 0, stream};
   check(cudaDeviceGetAttribute(&queue.multiprocessors, cudaDevAttrMultiProcessorCount, device),
@@ -80,40 +116,26 @@ Queue open_queue(int device, void* stream) {
   return queue;
 }
 
-void prepare_reading_noise(const Queue& queue, const Model& model, const Batch& batch) {
-  const int64_t particles = model.particles;
-  launch(queue, "probe", probe, dim3(blocks(particles * kProbes, kSimulateThreads), batch.designs),
+void observe(const Queue& queue, const Model& model, const Batch& batch) {
+  const int draws = batch.designs * batch.repeats;
+  const bool first = batch.first_repeat == 0, probing = first && model.method == kWhitened;
+  const int64_t columns = batch.padded + int64_t{probing} * model.particles * kProbes;
+  launch(queue, "simulate", simulate, dim3(blocks(columns, kSimulateThreads), draws),
          kSimulateThreads, 0, model, batch);
-  launch(queue, "linearise", linearise,
-         dim3(blocks(particles * model.variables, kLineariseThreads), batch.designs),
-         kLineariseThreads, 0, model, batch);
-  launch(queue, "factor", factor, blocks(particles * batch.designs, 1, batch.factor_blocks),
-         kFactorThreads, batch.factor_space ? 0 : sizeof(double) * factor_size(model.variables),
-         model, batch);
-}
-
-void observe(const Queue& queue, const Model& model, const Batch& batch, int repeat, int repeats) {
-  launch(queue, "simulate", simulate, dim3(batch.padded / kSimulateThreads, batch.designs),
-         kSimulateThreads, 0, model, batch, repeat);
-  if (batch.table_rows) {
+  if (probing) factor_covariances(queue, model, batch);
+  if (model.table_rows) {
     const int rows_per_block = kDensityThreads / kLanes * kFamiliesPerWarp;
-    const dim3 grid(batch.padded / kQuadTile, batch.designs,
-                    blocks(batch.table_rows, rows_per_block, kMaxGridDepth));
+    const dim3 grid(batch.padded / kQuadTile, draws,
+                    blocks(model.table_rows, rows_per_block, kMaxGridDepth));
     launch(queue, "tabulate", tabulate, grid, kDensityThreads, 0, model, batch);
   }
-  if (batch.first_design < batch.given) {
-    launch_pass(queue, model, batch, {batch.prior, 0, batch.prior, batch.designs});
-    return;
-  }
-  const bool first = repeat == 0, last = repeat + 1 == repeats;
-  const Pass pass{first ? batch.prior : batch.joint,
-                  first ? 0 : int64_t{model.particles} * batch.padded, last ? nullptr : batch.joint,
-                  1};
-  const int shares = launch_pass(queue, model, batch, pass);
-  if (last) {
-    launch(queue, "finish", finish, batch.designs, kFinishThreads, sizeof(double) * kFinishThreads,
-           model, batch, shares);
-  }
+  const Sums prior{batch.prior + batch.prior_offset, batch.prior_stride};
+  const Sums joint{batch.joint, batch.padded}, known = batch.conditioned ? prior : Sums{};
+  const bool last = batch.first_repeat + batch.repeats == batch.all_repeats;
+  launch_pass(queue, model, batch,
+              batch.first_design < batch.given
+                  ? Pass{known, prior, draws}
+                  : Pass{first ? known : joint, last ? Sums{} : joint, batch.repeats});
 }
 
 void log_likelihood(const Queue& queue, const Model& model, const Data& data) {

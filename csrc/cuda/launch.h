@@ -12,18 +12,17 @@ struct Queue {
   void* stream;
 };
 
-// Throws where there is no driver, or one too old for the toolkit.
+// Throws where there is no card or no driver, or a driver too old for the toolkit.
 int device_count();
+// Both as 1000 · major + 10 · minor. That of the driver is the newest CUDA that it runs, or 0.
 int toolkit_version();
+int driver_version();
 // A queue on `device`, with its limits filled in.
 Queue open_queue(int device, void* stream);
 
-// Fills the batch's whiteners, for its designs at levels with reading noise.
-void prepare_reading_noise(const Queue& queue, const Model& model, const Batch& batch);
-
-// Draws outcome `repeat` of each of the batch's designs, and evaluates it under every particle.
-// Given designs add to `prior`. Candidates add to `result` with their last repeat.
-void observe(const Queue& queue, const Model& model, const Batch& batch, int repeat, int repeats);
+// Draws the batch's outcomes, and evaluates them under every particle. Given designs add to
+// `prior`. Candidates add to `result` with their last repeat.
+void observe(const Queue& queue, const Model& model, const Batch& batch);
 
 void log_likelihood(const Queue& queue, const Model& model, const Data& data);
 

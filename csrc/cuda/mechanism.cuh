@@ -21,32 +21,36 @@ struct Record {
   }
 };
 
+// The inputs `z` of a block's first U units. Returns the block's line of outputs.
+template <int U, int R, class X>
+__device__ __forceinline__ UnitLine unit_inputs(const UnitLine* block, int parents, const X& x,
+                                                Values<R> (&z)[U]) {
+  // Each line is loaded a step before its use. The first multiply-adds read the biases in place.
+  const UnitLine biases = block[0], first = block[1];
+  UnitLine line = block[2];
+  const Values<R> values = x[first.parent];
+#pragma unroll
+  for (int h = 0; h < U; ++h) {
+    z[h] = Values<R>::all(biases.weight[h]);
+    z[h].add(values, first.weight[h]);
+  }
+#pragma unroll 1
+  for (int i = 1; i < parents; ++i) {
+    const Values<R> parent = x[line.parent];
+    const UnitLine next = block[2 + i];
+#pragma unroll
+    for (int h = 0; h < U; ++h) z[h].add(parent, line.weight[h]);
+    line = next;
+  }
+  return line;
+}
+
 template <int U, class X, class Visit>
 __device__ __forceinline__ void visit_units(const Head& head, const UnitLine* block, int feature,
                                             const X& x, Visit& visit) {
   constexpr int R = X::kOutcomes;
-  const UnitLine biases = block[0], outputs = block[1 + head.parents];
   Values<R> z[U];
-  const auto start = [&] {
-#pragma unroll
-    for (int h = 0; h < U; ++h) z[h] = Values<R>::all(biases.weight[h]);
-  };
-  const auto add_parent = [&](int i) {
-    const UnitLine line = block[1 + i];
-    const Values<R> parent = x[line.parent];
-#pragma unroll
-    for (int h = 0; h < U; ++h) z[h].add(parent, line.weight[h]);
-  };
-  // Taking the first parent apart lets its multiply-adds read the biases, with no copies made.
-  if (head.parents == 0) {
-    start();
-  } else {
-    start();
-    add_parent(0);
-#pragma unroll 1
-    for (int i = 1; i < head.parents; ++i) add_parent(i);
-  }
-
+  const UnitLine outputs = unit_inputs(block, head.parents, x, z);
   const auto finish = [&](auto activation) {
 #pragma unroll
     for (int h = 0; h < U; ++h) {
@@ -155,6 +159,25 @@ __device__ __forceinline__ Values<R> residual_of(const Record& record, int varia
   const Values<R> mean = mean_of(record, x);
   Values<R> residual = x[variable];
   residual.add(mean, -1.0f);
+  return residual;
+}
+
+// The same for a family that is one block of ReLUs, as most networks are. Nothing waits for its
+// head.
+template <class X, int R = X::kOutcomes>
+__device__ __forceinline__ Values<R> relu_residual(const Record& record, int parents, int variable,
+                                                   const X& x) {
+  Values<R> z[kBlockUnits];
+  const auto* block = reinterpret_cast<const UnitLine*>(record.lines + 1 + link_lines(parents));
+  const UnitLine outputs = unit_inputs(block, parents, x, z);
+  Values<R> residual = x[variable];
+#pragma unroll
+  for (int r = 0; r < R; ++r) {
+    residual.at[r] -= record.head.intercept;
+#pragma unroll
+    for (int h = 0; h < kBlockUnits; ++h)
+      residual.at[r] -= outputs.weight[h] * fmaxf(z[h].at[r], 0.0f);
+  }
   return residual;
 }
 

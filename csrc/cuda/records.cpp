@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 namespace mfcd::cuda {
 namespace {
@@ -26,6 +27,25 @@ void append_panels(std::vector<Line>& lines, const float* matrix, int size) {
   }
 }
 
+// A family without parents has one mean and one variance, whatever its units and its spread.
+Head constant(const Family& family, const float* numbers) {
+  const int size = 1 + family.unit_count;
+  std::vector<double> features(size, 1.0);
+  double mean = 0, variance = double{family.noise_std} * family.noise_std;
+  for (int f = 0; f < size; ++f) {
+    if (f > 0) {
+      const double z = numbers[family.units + f - 1];
+      features[f] = (z + (family.activation == kRelu ? std::abs(z) : std::hypot(z, 1.0))) / 2;
+    }
+    mean += numbers[family.coefficients + f] * features[f];
+    if (family.spread < 0) continue;
+    const float* row = numbers + family.spread + int64_t{f} * size;
+    variance += std::pow(std::inner_product(row, row + f + 1, features.begin(), 0.0), 2);
+  }
+  const float std = std::sqrt(variance);
+  return {0, 0, family.activation, 0, float(mean), std, std::sqrt(0.5f) / std};
+}
+
 }  // namespace
 
 void append_record(const Family& family, const int32_t* parents, const float* numbers,
@@ -33,11 +53,11 @@ void append_record(const Family& family, const int32_t* parents, const float* nu
   const int k = family.parent_count, units = family.unit_count;
   const float* coefficients = numbers + family.coefficients;
   parents += family.parents;
+  if (k == 0) return append(lines, constant(family, numbers));
 
   const int before_spread = 1 + link_lines(k) + ceil_div(units, kBlockUnits) * (k + 2);
-  append(lines,
-         Head{k, units, family.activation, family.spread < 0 ? 0 : before_spread, coefficients[0],
-              family.noise_std, std::sqrt(0.5f) / family.noise_std, std::log(family.noise_std)});
+  append(lines, Head{k, units, family.activation, family.spread < 0 ? 0 : before_spread,
+                     coefficients[0], family.noise_std, std::sqrt(0.5f) / family.noise_std});
 
   constexpr int kLinks = sizeof(Line) / sizeof(Link);
   for (int first = 0; first < k; first += kLinks) {

@@ -4,6 +4,8 @@
 //   Link × parents, padded to whole lines
 //   for each block of up to kBlockUnits units:  UnitLine of biases, one per parent, one of outputs
 //   the spread, as panels
+//
+// A family without parents is a Head alone.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +18,8 @@ namespace mfcd::cuda {
 // Five units of eight outcomes each are as many accumulators as the registers have room for.
 constexpr int kBlockUnits = 5;
 constexpr int kPanelRows = 8;
-// Lines fetched ahead from a record's start. As many follow the last record.
-constexpr int kPrefetchLines = 8;
+// The most lines that are fetched ahead from a record's start. As many follow the last record.
+constexpr int kPrefetchLines = 32;
 
 struct alignas(16) Line {
   unsigned char bytes[32];
@@ -27,7 +29,7 @@ struct alignas(16) Head {
   int32_t parents, units, activation;
   int32_t spread;  // lines from here to the panels; 0 if there is no spread
   float intercept, noise_std;
-  float scale, log_std;  // without spread, the log density is −(residual · scale)² − log_std
+  float scale;  // without spread, the log density is −(residual · scale)² − log(noise_std)
 };
 
 struct alignas(8) Link {
@@ -51,13 +53,10 @@ static_assert(sizeof(Head) == sizeof(Line) && sizeof(UnitLine) == sizeof(Line) &
 
 MFCD_HD int ceil_div(int count, int size) { return (count + size - 1) / size; }
 
-MFCD_HD int link_lines(int parents) { return ceil_div(parents, sizeof(Line) / sizeof(Link)); }
-
-// The columns before a panel.
-MFCD_HD int64_t panel_start(int panel) { return int64_t{kPanelRows} * panel * (panel + 1) / 2; }
-
-// The columns of a whole matrix of this many rows.
-MFCD_HD int64_t panel_columns(int rows) { return panel_start((rows - 1) / kPanelRows) + rows; }
+MFCD_HD int link_lines(int parents) {
+  constexpr unsigned kLinks = sizeof(Line) / sizeof(Link);
+  return (parents + kLinks - 1) / kLinks;
+}
 
 // Appends the record of `family`, whose offsets refer to `parents` and `numbers`.
 void append_record(const Family& family, const int32_t* parents, const float* numbers,

@@ -33,15 +33,17 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 11.8)
   return()
 endif()
 if(NOT architectures)
-  # RTX 20, 30 and 40, H100 and RTX 50. The driver compiles the PTX of the first for any other card.
-  set(architectures 75 86-real 89-real 90-real)
+  # RTX 20, A100, RTX 30 and 40, H100 and RTX 50. Code for 86 also runs on 89. For any other card, a
+  # driver that is as new as nvcc compiles the PTX of the first.
+  set(architectures 75 80-real 86-real 90-real)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
     list(APPEND architectures 120-real)
   endif()
 endif()
 set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "CUDA architectures" FORCE)
 
-target_sources(_native PRIVATE csrc/cuda/bindings.cpp csrc/cuda/launch.cu csrc/cuda/records.cpp)
+target_sources(_native PRIVATE
+  csrc/cuda/bindings.cpp csrc/cuda/launch.cu csrc/cuda/patterns.cpp csrc/cuda/records.cpp)
 set_target_properties(_native PROPERTIES
   CUDA_ARCHITECTURES "${architectures}"
   CUDA_STANDARD 17

@@ -20,7 +20,7 @@ def info() -> None:
         "cpu": f"{cpu.instruction_set()}, {threads} (this CPU runs {supported})",
         "cuda": cuda,
         "torch": f"the reference, on torch {version('torch')}",
-        "auto": "cuda" if usable else "cpu",
+        "auto": "cpu for small work, cuda for large" if usable else "cpu",
     }
     for name, text in lines.items():
         out.print(f"{name:<7}" + text.replace("\n", "\n" + " " * 7))
@@ -31,8 +31,8 @@ def _describe_cuda() -> tuple[str, bool]:
 
     lines = []
     if native := cuda_device.native():
-        major, minor = divmod(native.toolkit_version() // 10, 100)
-        lines.append(f"built with CUDA {major}.{minor} for architectures {native.ARCHITECTURES}")
+        toolkit = cuda_device.version(native.toolkit_version())
+        lines.append(f"built with CUDA {toolkit} for architectures {native.ARCHITECTURES}")
     if reason := cuda_device.unavailable():
         return "\n".join([*lines, f"unavailable: {reason}"]), False
 

@@ -12,7 +12,7 @@ from mfcd.design.space import Basket, single
 SOFT_TEMPERATURE = 0.2  # as a share of the best score, so that the currency does not matter
 AIT_PARTICLES, AIT_OUTCOMES = 32, 8
 AIT_CHUNK = 2**20  # simulated numbers held at once
-# Every call of the joint kernel simulates the experiments that it conditions on, so they are few.
+# The joint kernel simulates its conditions again when their sums cannot be kept, so they are few.
 LONGEST_CONDITION = 24
 
 

@@ -40,6 +40,11 @@ def mask(name: str, value: Any, *shapes: Shape) -> np.ndarray:
     return result.astype(bool, copy=False)
 
 
+def among(numbers: np.ndarray, low: int, end: int) -> np.ndarray:
+    """Which of the finite `numbers` are whole, at least `low` and below `end`."""
+    return np.asarray((numbers >= low) & (numbers < end) & (numbers % 1 == 0))
+
+
 def require(name: str, values: np.ndarray, good: np.ndarray, rule: str) -> None:
     """Refuse the first entry that is not `good`."""
     if not good.all():

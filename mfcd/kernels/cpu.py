@@ -1,7 +1,8 @@
 """The native CPU backend."""
 
 import os
-from typing import Any, NamedTuple
+from contextlib import nullcontext
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,20 +10,13 @@ import numpy as np
 from mfcd import _native
 from mfcd.core.errors import InputError
 from mfcd.core.threads import thread_count
+from mfcd.kernels import sums
 from mfcd.kernels.layout import Designs, Layout
 
 MOST_SUM_BYTES = 16 << 20  # a batch's sums grow as P², so they are kept only up to this size
 
 
-class _Sums(NamedTuple):
-    """Each particle's deviance on the outcomes of a batch, kept for when the batch grows."""
-
-    steps: list[tuple]  # the call's settings, then each experiment
-    deviances: np.ndarray
-
-
 _prepared: WeakKeyDictionary[Layout, dict[tuple[int, bool], Any]] = WeakKeyDictionary()
-_last_sums: WeakKeyDictionary[Layout, _Sums] = WeakKeyDictionary()
 
 
 def instruction_set() -> str:
@@ -70,33 +64,13 @@ def counted_information(
     ordered = designs[order]
     result = np.empty(len(designs))
     instructions, draws = instruction_set(), (samples, seed, repeats)
-    sums, summed = _take_sums(layout, given, instructions, share, draws)
-    job = (layout, ordered, given, *draws, sums and sums.deviances, summed)
-    result[order], work = _native.cpu.information(instructions, thread_count(), levels, *job)
-    if sums:
-        _last_sums[layout] = sums
-    return result, work
-
-
-def _take_sums(
-    layout: Layout, given: Designs, instructions: str, share: bool, draws: tuple[int, int, int]
-) -> tuple[_Sums | None, int]:
-    """Room for the sums of `given`, and how many of its experiments an earlier call put there.
-
-    They leave the store, so that no other thread sees them and an interrupted call loses them.
-    """
     count, tile = layout.index.shape[1], _native.cpu.tile(instructions)
-    size = -(-count * draws[0] // tile) * tile * count
-    if not given or 4 * size > MOST_SUM_BYTES:
-        return None, 0
-    experiments = zip(
-        *(x.tolist() for x in (given.targets, given.values, given.level)), strict=True
-    )
-    steps: list[tuple] = [(instructions, share, draws), *experiments]
-    last = _last_sums.pop(layout, None)
-    if last and last.steps == steps[: len(last.steps)]:
-        return _Sums(steps, last.deviances), len(last.steps) - 1
-    return _Sums(steps, np.empty(size, np.float32)), 0
+    size = -(-count * samples // tile) * tile * count
+    store = sums.kept(layout, (instructions, share, *draws), given, lambda: np.empty(size, "f4"))
+    with store if given and 4 * size <= MOST_SUM_BYTES else nullcontext((None, 0)) as earlier:
+        job = (layout, ordered, given, *draws, *earlier)
+        result[order], work = _native.cpu.information(instructions, thread_count(), levels, *job)
+    return result, work
 
 
 def _levels(layout: Layout, used: np.ndarray, share: bool = True) -> dict[int, Any]:

@@ -1,27 +1,13 @@
 """Before `auto` relies on a GPU, the GPU must agree with the CPU on a tiny case."""
 
-from __future__ import annotations
-
-import warnings
-from functools import cache
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mfcd.core.errors import MfcdWarning
-from mfcd.kernels import cuda_device, layout
-
-if TYPE_CHECKING:
-    import torch
+from mfcd.kernels import layout
 
 # In nats. Float32 rounding leaves about 1e-5 on this case, and a wrong term about 0.1.
 _TOLERANCE = 2e-3
-
-
-def trusted() -> bool:
-    """Whether `auto` should use the current GPU. Warns, once per device, if it is faulty."""
-    return cuda_device.unavailable() is None and _passes(cuda_device.current_device())
 
 
 def fault() -> str | None:
@@ -34,14 +20,6 @@ def fault() -> str | None:
         return str(error)
     gap = np.abs(found - _results(cpu)).max()
     return None if gap <= _TOLERANCE else f"its results differ from the CPU's by {gap:.2g}"
-
-
-@cache
-def _passes(device: torch.device) -> bool:
-    if reason := fault():
-        message = f"using the CPU, because the GPU {device} failed its check: {reason}"
-        warnings.warn(message, MfcdWarning, stacklevel=2)
-    return reason is None
 
 
 def _results(backend: ModuleType) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections import deque
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 _MAX_SCRATCH = 512 << 20
 # Asking the driver what is free takes longer than a call that needs less than this.
 _SMALL_SCRATCH = 128 << 20
+# Multiply-adds that a launch may give each multiprocessor: some tens of milliseconds. The watchdog
+# of a card that drives a display allows two seconds.
+_LAUNCH_COST = 2e9
 # Steps queued ahead of the GPU. One keeps it busy; many would keep it busy long after Ctrl-C.
 _STEPS_AHEAD = 2
 # A wait first spins, since even the shortest sleep outlasts a small call.
@@ -31,16 +35,49 @@ def native() -> Any:
     return getattr(import_module("mfcd._native"), "cuda", None)
 
 
+def version(number: int) -> str:
+    """One of CUDA's version numbers, as in "12.8"."""
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def visible_cards() -> list[str]:
+    """The cards that this process may use, as CUDA_VISIBLE_DEVICES names them."""
+    try:
+        count = native().device_count() if native() else 0
+    except RuntimeError:
+        return []
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (listed.split(",") if listed else [str(each) for each in range(count)])[:count]
+
+
+def looks_present() -> bool:
+    """Whether there is a card, or a driver too old to say, so that a user expects it to be used."""
+    if native() is None or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return False
+    too_old = 0 < native().driver_version() // 1000 < native().toolkit_version() // 1000
+    return too_old or bool(visible_cards())
+
+
+def started() -> bool:
+    """Whether this process has already waited for torch and CUDA."""
+    return bool((cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized())
+
+
 @cache
 def _missing() -> str | None:
     # Ask the driver first, so that a machine with no GPU does not wait for torch to load.
     if native() is None:
         return "mfcd was built without CUDA; install it again where nvcc is on the PATH"
+    built, driver = native().toolkit_version(), native().driver_version()
+    if 0 < driver // 1000 < built // 1000:
+        return (
+            f"the NVIDIA driver runs CUDA up to {version(driver)}, but mfcd was built with "
+            f"{version(built)}; update the driver, or install mfcd again with an older nvcc"
+        )
     try:
         native().device_count()
     except RuntimeError as error:
-        toolkit = native().toolkit_version() // 1000
-        return f"found no NVIDIA GPU with a driver for CUDA {toolkit} ({error})"
+        return f"found no NVIDIA GPU ({error})" if driver else "found no NVIDIA GPU driver"
     import torch
 
     if not torch.cuda.is_available():
@@ -70,7 +107,9 @@ class Gpu:
         self.device = current_device()
         self._stream = torch.cuda.current_stream(self.device)
         self._steps: deque[torch.cuda.Event] = deque()
+        self._stepping = False
         self.queue = native().Queue(self.device.index or 0, self._stream.cuda_stream)
+        self.launch_cost = _LAUNCH_COST * self.queue.multiprocessors
 
     def upload(self, array: np.ndarray) -> torch.Tensor:
         """Queue a copy. The driver stages pageable memory at once, so `array` may then go."""
@@ -93,9 +132,11 @@ class Gpu:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return min(wanted, _MAX_SCRATCH, (torch.cuda.mem_get_info(self.device)[0] + cached) // 2)
 
-    def end_step(self) -> None:
-        """Mark the work queued so far, and hold back if the GPU is several steps behind."""
-        self._steps.append(self._stream.record_event())
+    def begin_step(self) -> None:
+        """Mark the steps queued so far, and hold back if the GPU is several behind."""
+        if self._stepping:
+            self._steps.append(self._stream.record_event())
+        self._stepping = True
         if len(self._steps) > _STEPS_AHEAD:
             self._wait(self._steps.popleft())
 

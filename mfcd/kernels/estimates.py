@@ -15,6 +15,9 @@ from mfcd.profiling import stage
 if TYPE_CHECKING:
     import torch
 
+# Roughly, the multiply-adds on the CPU that take as long as copying a number to a GPU, as adding
+# up a variable of a particle, and as whitening one.
+_TRANSFER_WORK, _SUMMING_WORK, _WHITENING_WORK = 100, 1, 20
 _NO_DESIGNS = Designs(
     np.zeros((0, 1), np.int32), np.zeros((0, 1), np.float32), np.zeros(0, np.int32)
 )
@@ -38,9 +41,13 @@ def log_likelihood(
     checks.require(
         "x", rows, np.abs(scaled) < 1e18, "must be near enough the particles for float32"
     )
-    kernel = backends.choose(backend).log_likelihood
-    with stage("kernel", operations=len(rows) * int(layout.multiply_adds[-1])):
-        result = kernel(layout, np.ascontiguousarray(scaled, np.float32), intervened)
+    backends.check(backend)
+    arguments = layout, np.ascontiguousarray(scaled, np.float32), intervened
+    work = len(rows) * int(layout.multiply_adds[-1])
+    with stage("kernel", operations=work):
+        # Copying the rows to a GPU and the results back takes part of what it saves.
+        gain = work - _TRANSFER_WORK * len(rows) * (len(particles) + rows.shape[1])
+        result = backends.run(backend, gain, lambda each: each.log_likelihood(*arguments))
     result += np.log(scaling.slope(rows)).sum(axis=1, where=~intervened)
     return _tensor(result, like=x)
 
@@ -64,7 +71,7 @@ def mutual_information(
     settings = checks.array("values", values, indices.shape, finite=False)
     if indices.dtype == bool:
         raise InputError("targets must be indices of variables, not a mask")
-    known = np.isin(indices, range(0 if indices.ndim == 1 else -1, d))
+    known = checks.among(indices, 0 if indices.ndim == 1 else -1, d)
     checks.require("targets", indices, known, f"must be indices from 0 to {d - 1}")
     settings, columns = np.where(indices < 0, 1, settings), indices.astype(np.intp)
     checks.require("values", settings, np.isfinite(settings), "must be finite")
@@ -101,12 +108,18 @@ def information(
     seed = checks.whole("seed", seed, 0, backends.MAX_SEED)
     repeats = checks.whole("repeats", repeats, 1, noise.MAX_REPEATS)
     checks.whole("the number of experiments in a batch", len(given) + 1, 1, noise.MAX_SLOTS - 1)
-    kernel = backends.choose(backend).information
+    backends.check(backend)
     if not designs:
         return np.zeros(0)
-    work = int(layout.multiply_adds[np.concatenate([given.level, designs.level])].sum())
-    with stage("kernel", operations=work * len(particles) * samples * repeats):
-        result = kernel(layout, designs, given, samples, seed, repeats)
+    outcomes, arguments = len(particles) * samples * repeats, (samples, seed, repeats)
+    work = outcomes * int(layout.multiply_adds[designs.level].sum())
+    with stage("kernel", operations=work):
+        # Beyond its families, each particle has their terms to add up, or to whiten.
+        additions = np.where(layout.reading_std.any(axis=1), _WHITENING_WORK, _SUMMING_WORK)
+        work += outcomes * layout.index[0].size * additions[designs.level].sum()
+        result = backends.run(
+            backend, work, lambda each: each.information(layout, designs, given, *arguments)
+        )
     if not np.isfinite(result).all():
         raise InputError(
             f"the outcomes of candidate {np.argmin(np.isfinite(result))} overflow float32: "

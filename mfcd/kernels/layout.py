@@ -80,8 +80,10 @@ def checked_designs(designs: Designs, layout: Layout) -> Designs:
     targets = checks.array("targets", designs.targets, ("C", "K"))
     values = checks.array("values", designs.values, targets.shape, finite=False)
     level = checks.array("level", designs.level, targets.shape[:1])
-    checks.require("targets", targets, _among(targets, -1, d), f"must be indices below {d}")
-    checks.require("level", level, _among(level, 0, levels), f"must be indices below {levels}")
+    checks.require("targets", targets, checks.among(targets, -1, d), f"must be indices below {d}")
+    checks.require(
+        "level", level, checks.among(level, 0, levels), f"must be indices below {levels}"
+    )
     values = np.where(targets >= 0, values, 0)
     checks.require("values", values, np.abs(values) < _NOISE_RANGE[1], "must fit float32")
     ordered = np.sort(targets, axis=1)
@@ -92,10 +94,6 @@ def checked_designs(designs: Designs, layout: Layout) -> Designs:
         np.ascontiguousarray(values, np.float32),
         np.ascontiguousarray(level, np.int32),
     )
-
-
-def _among(numbers: np.ndarray, low: int, end: int) -> np.ndarray:
-    return np.asarray((numbers >= low) & (numbers < end) & (numbers % 1 == 0))
 
 
 def starts(counts: np.ndarray) -> np.ndarray:

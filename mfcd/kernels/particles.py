@@ -9,7 +9,7 @@ import numpy as np
 
 from mfcd.core.errors import InputError
 from mfcd.core.scaling import Scaling
-from mfcd.kernels import backends, checks, dense, layout
+from mfcd.kernels import backends, checks, cpu, dense, layout
 from mfcd.kernels.layout import Designs, Layout
 
 
@@ -133,7 +133,7 @@ class Particles:
             self._scaling.to_model(values),
             np.full(len(values), range(levels)[level]),
         )
-        outcomes = backends.choose("cpu").simulate(
+        outcomes = cpu.simulate(
             self._layout,
             layout.checked_designs(designs, self._layout),
             checks.whole("samples", samples, 1, backends.MAX_SAMPLES),

@@ -40,8 +40,7 @@ class ResidualTests:
             (2 * probability - 1).clip(0).astype(np.float32, order="C"),
         )
         self._layout, self._native = layout, None
-        if backend not in ("auto", "torch"):
-            backends.choose(backend)  # refuses one that is unknown or cannot run
+        backends.check(backend)
         if backend != "torch":
             with stage("kernel"):
                 self._native = _native.cpu.ResidualTests(layout, self._list, thread_count())

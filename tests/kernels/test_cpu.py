@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mfcd import _native
-from mfcd.kernels import Designs, Particles, cpu, information, log_likelihood, reference
+from mfcd.kernels import Designs, Particles, cpu, information, log_likelihood, reference, sums
 from mfcd.kernels.layout import checked_designs
 
 KINDS = ["linear", "mlp", "basis"]
@@ -142,7 +142,7 @@ def test_a_score_depends_on_neither_threads_nor_other_candidates(make, monkeypat
     designs, given = random_designs(45, 12, levels=2), random_designs(2, 12, levels=2, seed=1)
 
     def score(threads, part=slice(None)):
-        cpu._last_sums.clear()
+        sums._last.clear()
         monkeypatch.setenv("MFCD_NUM_THREADS", str(threads))
         some = Designs(designs.targets[part], designs.values[part], designs.level[part])
         return information(particles, some, given=given, samples=5, seed=0, backend="cpu")
@@ -168,7 +168,7 @@ def test_a_batch_that_grows_or_changes_scores_as_if_afresh(
         return information(particles, designs, given=given, **options)
 
     continued = [score(*call) for call in calls]
-    assert particles._layout in cpu._last_sums
+    assert particles._layout in sums._last
     monkeypatch.setattr(cpu, "MOST_SUM_BYTES", 0)
     np.testing.assert_array_equal(continued, [score(*call) for call in calls])
 

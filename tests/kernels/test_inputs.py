@@ -11,7 +11,7 @@ from mfcd.kernels import backends
 
 @pytest.fixture
 def no_kernels(monkeypatch):
-    monkeypatch.setattr(backends, "choose", lambda name: pytest.fail("a backend was reached"))
+    monkeypatch.setattr(backends, "run", lambda *call: pytest.fail("a backend was reached"))
 
 
 @pytest.mark.parametrize("kind, graph", [("linear", "weights"), ("mlp", "adjacency")])

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.threads import thread_count
+from mfcd.kernels.cuda_device import visible_cards
 from mfcd.simulate import loop
 from mfcd.simulate.scoring import score_empty_graph
 from mfcd.simulate.sweep.spec import Run
@@ -91,17 +92,18 @@ def _start(processes: dict[Connection, BaseProcess], workers: int) -> Connection
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     ours, theirs = context.Pipe()
-    processes[ours] = context.Process(
-        target=_serve, args=(theirs, max(1, thread_count() // workers))
-    )
+    environment = {"MFCD_NUM_THREADS": str(max(1, thread_count() // workers))}
+    if cards := visible_cards():
+        environment["CUDA_VISIBLE_DEVICES"] = cards[len(processes) % len(cards)]
+    processes[ours] = context.Process(target=_serve, args=(theirs, environment))
     processes[ours].start()
     theirs.close()
     return ours
 
 
-def _serve(pipe: Connection, threads: int) -> None:
+def _serve(pipe: Connection, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    os.environ["MFCD_NUM_THREADS"] = str(threads)
+    os.environ.update(environment)
     with suppress(EOFError, ConnectionError):  # the parent has gone
         while True:
             pipe.send(execute(pipe.recv()))

@@ -17,7 +17,7 @@ import pybind11
 import pytest
 import torch
 
-from mfcd.kernels import cuda_check, cuda_device
+from mfcd.kernels import cuda_auto, cuda_device
 
 HOST = Path(__file__).parent / "host"
 CSRC = Path(__file__).parents[3] / "csrc"
@@ -48,6 +48,8 @@ def host_module(pytestconfig):
     objects = [
         compile_cached(folder, plain, *flags, *python, HOST / "module.cpp"),
         compile_cached(folder, plain, *flags, "-O1", HOST / "runtime.cpp"),
+        compile_cached(folder, plain, *flags, "-O1", CSRC / "common/sparsity.cpp"),
+        compile_cached(folder, plain, *flags, "-O1", *checked, CSRC / "cuda/patterns.cpp"),
         compile_cached(folder, plain, *flags, "-O1", *checked, CSRC / "cuda/records.cpp"),
         compile_cached(folder, sources, *flags, "-O1", *checked, "-xc++", CSRC / "cuda/launch.cu"),
     ]
@@ -61,8 +63,9 @@ def host_module(pytestconfig):
 @pytest.fixture
 def first_use(monkeypatch):
     """Sets aside what is known of the GPU, for the length of the test."""
-    for module, name in [(cuda_device, "_missing"), (cuda_check, "_passes")]:
-        monkeypatch.setattr(module, name, functools.cache(getattr(module, name).__wrapped__))
+    monkeypatch.setattr(cuda_device, "_missing", functools.cache(cuda_device._missing.__wrapped__))
+    monkeypatch.setattr(cuda_auto, "choice", cuda_auto.Choice())
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
 @pytest.fixture
@@ -83,7 +86,8 @@ def host(host_module, first_use, monkeypatch):
 
 
 @pytest.fixture
-def gpu():
+def gpu(monkeypatch):
+    monkeypatch.setattr(cuda_auto, "choice", cuda_auto.Choice())
     if reason := cuda_device.unavailable():
         pytest.skip(f"needs a GPU: {reason}")
 

@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import threading
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +14,8 @@ import pytest
 import torch
 
 import mfcd
-from mfcd.kernels import Designs, backends, cpu, cuda, cuda_check, cuda_device, cuda_model
+from mfcd import design
+from mfcd.kernels import Designs, cpu, cuda, cuda_auto, cuda_check, cuda_device, cuda_model
 from mfcd.kernels import information as joint_information
 
 
@@ -40,22 +42,43 @@ def allocations(monkeypatch):
     return sizes
 
 
-def test_auto_takes_a_gpu_that_passes_its_check(device):
+@pytest.fixture
+def eager(monkeypatch):
+    """Makes `auto` want a GPU for any work."""
+    monkeypatch.setattr(cuda_auto, "CALL_WORK", 0)
+    monkeypatch.setattr(cuda_auto, "START_WORK", 0)
+
+
+def test_auto_takes_a_gpu_that_passes_its_check(device, eager):
     assert cuda_check.fault() is None
-    assert backends.choose("auto") is cuda
+    assert cuda_auto.choice.takes_gpu(1)
 
 
-def test_the_check_runs_once_and_takes_every_method(host):
-    backends.choose("auto")
+def test_the_check_runs_once_and_takes_every_method(host, eager):
+    cuda_auto.choice.takes_gpu(1)
     launches = host.launches
-    backends.choose("auto")
+    cuda_auto.choice.takes_gpu(1)
     assert host.launches == launches > 0
-    methods = cuda_model.resident(cuda_check._particles(), cuda_device.Gpu()).methods
-    assert sorted(methods) == [cuda_model.DIRECT, cuda_model.SUMMED, cuda_model.WHITENED]
+    layout, gpu = cuda_check._particles(), cuda_device.Gpu()
+    methods = {cuda_model.resident(layout, level, gpu).method for level in range(3)}
+    assert methods == {cuda_model.DIRECT, cuda_model.SUMMED, cuda_model.WHITENED}
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_auto_starts_cuda_once_the_work_would_have_paid_for_it(host, monkeypatch, started):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: started)
+    small, large = cuda_auto.CALL_WORK / 2, cuda_auto.START_WORK / 2.5
+    taken = [cuda_auto.choice.takes_gpu(work) for work in (small, large, large, large, small)]
+    assert taken == [False, started, started, True, False]
+
+
+def test_small_work_leaves_the_gpu_alone(host, particles):
+    assert torch.equal(estimate(particles, "auto"), estimate(particles, "cpu"))
+    assert host.launches == 0
 
 
 @pytest.mark.parametrize("error", [0.01, np.nan])
-def test_auto_leaves_a_gpu_that_is_wrong(host, monkeypatch, particles, error):
+def test_auto_leaves_a_gpu_that_is_wrong(host, eager, monkeypatch, particles, error):
     right = cuda.information
     monkeypatch.setattr(cuda, "information", lambda *arguments: right(*arguments) + error)
     with pytest.warns(mfcd.MfcdWarning, match="differ from the CPU") as caught:
@@ -64,30 +87,68 @@ def test_auto_leaves_a_gpu_that_is_wrong(host, monkeypatch, particles, error):
     assert torch.equal(results[1], estimate(particles, "cpu"))
 
 
-def test_auto_leaves_a_gpu_that_fails(host):
-    host.failing_launch = 0
+@pytest.mark.parametrize("calls_before", [0, 1])
+def test_auto_leaves_a_gpu_that_fails(host, eager, particles, calls_before):
+    for _ in range(calls_before):
+        estimate(particles, "auto")
+    host.failing_launch = host.launches
     with pytest.warns(mfcd.MfcdWarning, match="launch failure"):
-        assert backends.choose("auto") is cpu
+        for _ in range(2):
+            assert torch.equal(estimate(particles, "auto"), estimate(particles, "cpu"))
+    assert host.launches == host.failing_launch + 1
+
+
+def test_auto_comes_back_to_a_card_that_was_full(device, eager, monkeypatch, particles):
+    def full(*size):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+
+    on_card = estimate(particles, "auto")
+    with monkeypatch.context() as patch, pytest.warns(mfcd.MfcdWarning, match="out of memory"):
+        patch.setattr(cuda_device.Gpu, "empty", full)
+        assert torch.equal(estimate(particles, "auto"), estimate(particles, "cpu"))
+    assert cuda_auto.choice.takes_gpu(1) and torch.equal(estimate(particles, "auto"), on_card)
 
 
 @pytest.mark.parametrize(
-    ("missing", "message"),
+    ("missing", "message", "warns"),
     [
-        ("nvcc", "built without CUDA"),
-        ("driver", "no NVIDIA GPU"),
-        ("torch", "CUDA build of torch"),
-        ("parent", "fork"),
+        ("nvcc", "built without CUDA", False),
+        ("driver", "no NVIDIA GPU driver", False),
+        ("card", "no NVIDIA GPU", False),
+        ("new driver", "driver runs CUDA up to 12.4, but mfcd was built with 13.0", True),
+        ("torch", "CUDA build of torch", True),
+        ("parent", "fork", True),
     ],
 )
-def test_what_is_missing_is_named(host, monkeypatch, particles, missing, message):
-    host.present = missing != "driver"
+def test_what_is_missing_is_named(host, eager, monkeypatch, particles, missing, message, warns):
+    host.count = int(missing != "card")
+    host.driver = {"driver": 0, "new driver": 12040}.get(missing, host.driver)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: missing != "torch")
     monkeypatch.setattr(torch.cuda, "_is_in_bad_fork", lambda: missing == "parent")
     if missing == "nvcc":
         monkeypatch.setattr(cuda_device, "native", lambda: None)
     with pytest.raises(mfcd.InputError, match=message):
         estimate(particles)
-    assert backends.choose("auto") is cpu
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert not cuda_auto.choice.takes_gpu(1)
+    assert [message in str(each.message) for each in caught] == [True] * warns
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"), [(None, ["0", "1", "0"]), ("5,GPU-ab", ["5", "GPU-ab", "5"])]
+)
+def test_sweep_workers_take_the_cards_in_turn(host, monkeypatch, visible, expected):
+    from mfcd.simulate.sweep import workers
+
+    def process(target, args):
+        return SimpleNamespace(start=lambda: None, card=args[1]["CUDA_VISIBLE_DEVICES"])
+
+    host.count, processes = 2, {}
+    monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible} if visible else {})
+    monkeypatch.setattr(workers.multiprocessing.get_context("spawn"), "Process", process)
+    for _ in expected:
+        workers._start(processes, len(expected))
+    assert [each.card for each in processes.values()] == expected
 
 
 def test_every_launch_is_checked(host, make):
@@ -98,7 +159,7 @@ def test_every_launch_is_checked(host, make):
         return estimate(particles)
 
     expected = run()
-    kernels = "likelihood probe linearise factor simulate tabulate evaluate finish".split()
+    kernels = "likelihood simulate linearise factor tabulate evaluate".split()
     assert host.launches == len(kernels)
     for position, kernel in enumerate(kernels):
         host.failing_launch = host.launches + position
@@ -107,12 +168,38 @@ def test_every_launch_is_checked(host, make):
     assert torch.equal(run(), expected)
 
 
+def test_a_batch_pays_once_for_each_experiment_and_nothing_for_repeats(host, particles):
+    batch = Designs(np.arange(3)[:, None], np.ones((3, 1)), np.zeros(3))
+    launches = []
+    for count in (0, 1, 1, 2, 2):
+        before, options = host.launches, dict(samples=2, seed=0, repeats=3, backend="cuda")
+        joint_information(particles, batch, given=batch[:count], **options)
+        launches.append(host.launches - before)
+    assert launches == [2, 4, 2, 4, 2]
+
+
+def test_long_work_is_cut_into_short_launches(host, monkeypatch, make):
+    particles = make.mlp(8, 3)
+
+    def run():
+        return mfcd.mutual_information(particles, [0, 1], [2.0, -1.0], 64, backend="cuda")
+
+    expected, cost = (
+        run(),
+        cuda_model.resident(particles._layout, 0, cuda_device.Gpu()).outcome_cost,
+    )
+    monkeypatch.setattr(cuda_device, "_LAUNCH_COST", 300 * cost / host.multiprocessors)
+    host.launches = 0
+    torch.testing.assert_close(run(), expected)
+    assert host.launches == 2 * 2 * 2  # kernels, designs, and tiles of outcomes
+
+
 def test_particles_stay_on_the_device_while_they_live(device, make):
     particles = make.linear(4, 3)
     first = estimate(particles)
-    model = cuda_model.resident(particles._layout, cuda_device.Gpu())
+    model = cuda_model.resident(particles._layout, 0, cuda_device.Gpu())
     assert torch.equal(estimate(particles), first)
-    assert cuda_model.resident(particles._layout, cuda_device.Gpu()) is model
+    assert cuda_model.resident(particles._layout, 0, cuda_device.Gpu()) is model
     del particles
     gc.collect()
     assert not any(model in copies.values() for copies in cuda_model._resident.values())
@@ -131,6 +218,7 @@ def test_working_memory_is_bounded(host, make, monkeypatch, allocations, free, l
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free, 80 << 30))
     particles = make.basis(4096, 20, reading_std=np.full((1, 20), reading_std))
     designs = Designs(np.zeros((500, 1)), np.ones((500, 1)), np.zeros(500))
+    monkeypatch.setattr(cuda_device, "_LAUNCH_COST", 1e15)
     host.failing_launch = 0  # By then everything is allocated.
     with pytest.raises(RuntimeError, match="launch failure"):
         joint_information(
@@ -158,8 +246,8 @@ def test_only_a_few_steps_are_queued_ahead(host, monkeypatch):
 
     monkeypatch.setattr(torch.cuda.current_stream(None), "record_event", record_event)
     gpu = cuda_device.Gpu()
-    for _ in range(5):
-        gpu.end_step()
+    for _ in range(6):
+        gpu.begin_step()
     assert awaited == [0, 1, 2]
 
 
@@ -170,17 +258,39 @@ def test_transfers_are_a_stage(device, particles):
     assert timings.stages["kernel"].rate > 0
 
 
-def test_a_whole_suggestion_is_the_same_as_on_the_cpu(device):
+@pytest.fixture(scope="module")
+def table():
+    """A chain through a variable of each kind."""
+    random = np.random.default_rng(0)
+    x = random.normal(0, [1, 0.6, 0.6, 0.6, 0.6], (120, 5)).cumsum(axis=1)
+    columns = {"dose": x[:, 0], "on": x[:, 1] > 0, "reads": random.poisson(np.exp(x[:, 2] / 2 + 2))}
+    kinds = {
+        "type": np.array([*"abc"])[np.digitize(x[:, 3], [-0.5, 0.5])],
+        "floor": x[:, 4].clip(-1),
+    }
+    return pd.DataFrame(columns | kinds)
+
+
+@pytest.mark.filterwarnings("ignore::mfcd.MfcdWarning")
+@pytest.mark.parametrize("noise_std", [0, 0.2])
+def test_a_whole_plan_is_the_same_as_on_the_cpu(device, monkeypatch, table, noise_std):
     pytest.importorskip("pydantic", reason="a study needs it, and a bare GPU machine may lack it")
-    x = np.random.default_rng(0).normal(0, [1, 0.1, 0.1], (200, 3)).cumsum(axis=1)
-    fidelities = [mfcd.Fidelity("screen", cost=1, noise_std=0.2), mfcd.Fidelity("exact", cost=8)]
-    options = dict(fidelities=fidelities, bounds={"A": (-2, 3), "B": (-2, 3)})
-    found, expected = (
-        mfcd.Study(pd.DataFrame(x, columns=list("ABC")), **options).ask(budget=2, backend=backend)
-        for backend in ("cuda", "cpu")
-    )
-    assert list(expected["fidelity"]) == ["screen"] * 2
-    pd.testing.assert_frame_equal(found, expected, atol=1e-3)
+    from mfcd.study import planning
+
+    monkeypatch.setattr("mfcd.design.joint.PARTICLES", 8)
+    monkeypatch.setattr("mfcd.design.joint.WORK", 8 * 8 * 16)
+    fidelities = [mfcd.Fidelity("assay", cost=1, noise_std=noise_std)]
+    study, plans = mfcd.Study(table, fidelities, kinds={"type": "categorical"}), {}
+    space = planning.space(study._journal, study.posterior)
+    for backend in ("cuda", "cpu"):
+        with mfcd.profile() as timings:
+            options = dict(budget=2, strategy="cbed-real", backend=backend)
+            plans[backend] = design.plan(study.posterior, space, **options).picks
+        assert ("transfer" in timings.stages) == (backend == "cuda")
+    assert len(plans["cpu"]) == 2
+    for found, expected in zip(plans["cuda"], plans["cpu"], strict=True):
+        assert (found.variables, found.values) == (expected.variables, expected.values)
+        assert found.information == pytest.approx(expected.information, abs=1e-3)
 
 
 def test_other_streams_are_not_waited_for(gpu, particles):
@@ -199,7 +309,7 @@ def test_other_streams_are_not_waited_for(gpu, particles):
 
 def test_results_come_back_on_the_inputs_device(gpu, particles):
     values = torch.tensor([2.0, -1.0], device="cuda")
-    found = mfcd.mutual_information(particles, [0, 1], values, samples=4)
+    found = mfcd.mutual_information(particles, [0, 1], values, samples=4, backend="cuda")
     assert found.is_cuda and torch.equal(found.cpu(), estimate(particles))
 
 
@@ -219,11 +329,11 @@ def test_a_size_that_fills_the_card(gpu, make, form):
 def test_info(host, monkeypatch, capsys, present):
     from mfcd.cli.info import info
 
-    host.present = present
+    host.count = int(present)
     card = SimpleNamespace(name="Card", major=8, minor=9, total_memory=24 << 30)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda device: card)
     info()
     text = capsys.readouterr().out
     assert "built with CUDA 13.0" in text and cpu.instruction_set() in text
     assert ("Card, architecture 89, 24 GB" if present else "no NVIDIA GPU") in text
-    assert text.split()[-2:] == ["auto", "cuda" if present else "cpu"]
+    assert text.splitlines()[-1].endswith("cuda for large" if present else "auto   cpu")

@@ -21,6 +21,10 @@
 using std::min;
 inline float rsqrtf(float x) { return 1.0f / sqrtf(x); }
 
+struct alignas(8) float2 {
+  float x, y;
+};
+
 struct alignas(16) float4 {
   float x, y, z, w;
 };
@@ -41,6 +45,7 @@ enum cudaError_t {
   cudaErrorInvalidConfiguration,
   cudaErrorLaunchFailure,
   cudaErrorNoDevice,
+  cudaErrorInsufficientDriver,
 };
 enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
@@ -54,6 +59,7 @@ struct cudaLaunchConfig_t {
 
 const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 
@@ -61,7 +67,8 @@ namespace host {
 
 // The imagined device, for the tests to change and read.
 struct Device {
-  bool present = true;
+  int count = 1;
+  int driver = CUDART_VERSION;
   int multiprocessors = 2;
   int shared_bytes = 64 << 10;
   int launches = 0;

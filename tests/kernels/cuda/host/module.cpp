@@ -7,7 +7,8 @@
 PYBIND11_MODULE(cuda_on_host, module) {
   mfcd::bind_cuda(module);
   py::class_<host::Device>(module, "Device")
-      .def_readwrite("present", &host::Device::present)
+      .def_readwrite("count", &host::Device::count)
+      .def_readwrite("driver", &host::Device::driver)
       .def_readwrite("multiprocessors", &host::Device::multiprocessors)
       .def_readwrite("shared_bytes", &host::Device::shared_bytes)
       .def_readwrite("launches", &host::Device::launches)

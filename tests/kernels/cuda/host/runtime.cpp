@@ -163,14 +163,24 @@ void* shared_memory() { return host::block_memory; }
 
 const char* cudaGetErrorString(cudaError_t error) {
   constexpr const char* kMessages[] = {
-      "no error", "invalid argument", "invalid configuration argument",
-      "unspecified launch failure", "no CUDA-capable device is detected"};
+      "no error",
+      "invalid argument",
+      "invalid configuration argument",
+      "unspecified launch failure",
+      "no CUDA-capable device is detected",
+      "CUDA driver version is insufficient for CUDA runtime version"};
   return kMessages[error];
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = host::device.present;
+  *count = host::device.count;
+  if (host::device.driver / 1000 < CUDART_VERSION / 1000) return cudaErrorInsufficientDriver;
   return *count ? cudaSuccess : cudaErrorNoDevice;
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = host::device.driver;
+  return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) { return device ? cudaErrorInvalidValue : cudaSuccess; }

@@ -1,11 +1,8 @@
-// Where the Cholesky factor of D + (I - J) S (I - J)ᵀ is nonzero. That depends on a particle's
-// graph alone, so it is worked out once and serves every design.
+#include "common/sparsity.h"
+
 #include <algorithm>
 
-#include "common/parallel.h"
-#include "cpu/level.h"
-
-namespace mfcd::cpu {
+namespace mfcd {
 namespace {
 
 // An undirected graph as a matrix of bits, each vertex its own neighbour.
@@ -47,14 +44,14 @@ class Graph {
 }  // namespace
 
 // Eliminates the variable of least degree first, which keeps the factor sparse.
-Level::Sparsity Level::eliminate(int32_t particle) const {
-  const int32_t d = program_.variables;
-  const int32_t* index = program_.index + int64_t{particle} * d;
+Sparsity eliminate(const Family* families, const int32_t* parents, const int32_t* index,
+                   int32_t d) {
   Graph reached(d), graph(d);  // one reading's error reaches its own residual and its children's
   for (int32_t variable = 0; variable < d; ++variable) {
-    const Term& term = terms_[index[variable]];
+    const Family& family = families[index[variable]];
     reached.add(variable, variable);
-    for (int32_t i = 0; i < term.parent_count; ++i) reached.add(term.parents[i], variable);
+    for (int32_t i = 0; i < family.parent_count; ++i)
+      reached.add(parents[family.parents + i], variable);
   }
   for (int32_t source = 0; source < d; ++source) {
     reached.for_neighbours(source,
@@ -69,7 +66,7 @@ Level::Sparsity Level::eliminate(int32_t particle) const {
   for (int32_t row = 0; row < d; ++row) {
     const int32_t pivot = std::min_element(degree.begin(), degree.end()) - degree.begin();
     degree[pivot] = d + 1;
-    sparsity.term.push_back(index[pivot]);
+    sparsity.variable.push_back(pivot);
     columns.for_neighbours(pivot, [&](int32_t column) { sparsity.columns.push_back(column); });
     sparsity.start.push_back(sparsity.columns.size());
     graph.remove(pivot, pivot);
@@ -83,22 +80,4 @@ Level::Sparsity Level::eliminate(int32_t particle) const {
   return sparsity;
 }
 
-void Level::add_patterns(int threads) {
-  const int64_t d = program_.variables;
-  sparsity_.resize(program_.particles);
-  parallel_for(program_.particles, threads, [&](int64_t particle, int, const auto&) {
-    sparsity_[particle] = eliminate(particle);
-  });
-  for (const Sparsity& sparsity : sparsity_) {
-    patterns_.push_back({sparsity.term.data(), sparsity.start.data(), sparsity.columns.data(),
-                         program_.factor_size});
-    program_.factor_size += 2 * d + sparsity.start[d];
-    program_.largest_factor = std::max(program_.largest_factor, sparsity.start[d]);
-    int32_t edges = 0;
-    for (const int32_t term : sparsity.term) edges += terms_[term].parent_count;
-    program_.most_edges = std::max(program_.most_edges, edges);
-  }
-  program_.patterns = patterns_.data();
-}
-
-}  // namespace mfcd::cpu
+}  // namespace mfcd
