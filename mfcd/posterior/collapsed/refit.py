@@ -181,6 +181,10 @@ class Resumed(Start):
         """Take in the new rows. Returns whether the model stands, and any hidden causes."""
         chosen = self._choices()
         self._complete()
+        if self.model.curves:
+            with step("networks"):
+                everyone = list(range(len(self.graph)))
+                self.model = self.model.with_networks(self.graph, everyone, self.explorer.seed())
         starts = [self.graph, *self._last[1:]]
         self._modes = self.explorer.search(self.model, starts, SEARCH_SHARE)
         self.graph = self._modes[0].graph
