@@ -6,6 +6,9 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
+from mfcd.core.blocks import at_most
 from mfcd.core.errors import InputError
 from mfcd.journal.encoding import Record
 from mfcd.journal.migration import upgraded
@@ -16,6 +19,7 @@ from mfcd.tables.categories import Labels
 # Rows of the latest results that, with the first table, show what is usual. More would sharpen a
 # standard deviation by under 3%, and make each `tell` slower than the one before.
 RECENT_ROWS = 500
+FIRST_ROWS = 10_000  # the most of the first table that count for that, chosen at random
 
 
 class Ledger:
@@ -107,8 +111,10 @@ class Ledger:
         return {0: first} | told if (first := self.first) else told
 
     def recent(self, rows: int = RECENT_ROWS) -> dict[int, Samples]:
-        """The first table, and the latest blocks that hold at least so many `rows`."""
-        blocks = {0: first} if (first := self.first) else {}
+        """Rows of the first table, and the latest blocks that hold at least so many `rows`."""
+        blocks = {}
+        if first := self.first:
+            blocks[0] = first.take(at_most(np.arange(len(first)), FIRST_ROWS))
         for id in reversed(self.finished):
             if rows <= 0:
                 break

@@ -7,7 +7,7 @@ import numpy as np
 from mfcd.journal import Entry, Ledger, Results
 from mfcd.journal.duplicates import fingerprints
 from mfcd.journal.ledger import RECENT_ROWS
-from mfcd.model.wild_rows import Usual
+from mfcd.model.wild_rows import Usual, wild_rows
 from mfcd.tables import Layout, Samples
 from mfcd.tables.cells import place
 
@@ -16,7 +16,8 @@ _MEND = "To mend them, tell the right values under those ids with --correct (`co
 
 
 def without_wild_rows(samples: Samples, layout: Layout) -> Samples:
-    return samples.take(~Usual(layout.dataset(samples)).wild_rows())
+    wild = wild_rows(layout.dataset(samples))
+    return samples.take(~wild) if wild.any() else samples
 
 
 def suspect_rows(
