@@ -127,12 +127,12 @@ def test_alarms_are_rare_where_the_model_is_right(chain, random):
     table += [chain.rows(3, random, **{"ABC"[k % 3]: random.normal()}) for k in range(2 * count)]
     model, graph = refit(None, *table)._model, [[], [0], [1]]
     known, trial = np.arange(2000 + 6 * count) < 2000, (np.arange(2000 + 6 * count) - 2000) // 6
+    observed = model.on_rows(known)
     alarms = [
-        surprise(model.on_rows(known | (trial == k)), graph, known).misfit for k in range(count)
+        surprise(model.on_rows(known | (trial == k)), graph, observed).misfit for k in range(count)
     ]
     assert sum(alarms) <= binom.ppf(0.999, count, FALSE_ALARM)
-    assert surprise(model, [[1], [], [1]], known).misfit
-    observed = model.on_rows(known)
+    assert surprise(model, [[1], [], [1]], observed).misfit
     assert not was_remote([[1], [2], []], graph, observed)  # it has the same independences
     assert was_remote([[], [0, 2], []], graph, observed)
 

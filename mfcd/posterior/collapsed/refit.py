@@ -197,8 +197,8 @@ class Resumed(Start):
         if self.earlier.hidden_wins:
             return self._with_hidden_causes()
         with step("surprise"):
-            signs = surprise(self.model, self.graph, self.known)
-            earlier = self.model.on_rows(self.model.samples.rows & self.known)
+            earlier = self._on_known_rows(self.model)
+            signs = surprise(self.model, self.graph, earlier)
             if signs.misfit or was_remote(self.graph, self.known_graph, earlier):
                 return False, None
         if not (np.delete(signs.doubting, self._places).any() or len(self.earlier.hidden_graph)):
@@ -217,6 +217,9 @@ class Resumed(Start):
         self.figures["entropy_lost"] = self.entropy_lost
         return chains
 
+    def _on_known_rows(self, model: Model) -> Model:
+        return model.on_rows(model.samples.rows & self.known)
+
     def _choices(self) -> list[object]:
         """The choices that are cheap to make again. A change in one bears on all the others."""
         cascade = self.model.cascade
@@ -229,7 +232,8 @@ class Resumed(Start):
             return False, None
         with step("surprise"):
             model, graph = HiddenCauses(self).revealed(found.modes[0][0])
-            signs = surprise(model.switched(*self._hidden_switches), graph, self.known)
+            model = model.switched(*self._hidden_switches)
+            signs = surprise(model, graph, self._on_known_rows(model))
         same = (found.model.curves, found.model.shapes) == self._hidden_switches
         return same and not signs.misfit, found
 

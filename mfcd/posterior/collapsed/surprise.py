@@ -29,15 +29,15 @@ class Surprise:
     doubting: np.ndarray
 
 
-def surprise(model: Model, graph: Graph, known: np.ndarray) -> Surprise:
-    """Tests of the residuals of the rows that are not `known`: of each cell, and of each variable's
-    mean and size in each condition and in all together."""
-    samples = model.samples
+def surprise(model: Model, graph: Graph, earlier: Model) -> Surprise:
+    """Tests of the residuals of the rows that the `earlier` model lacks: of each cell, and of each
+    variable's mean and size in each condition and in all together."""
+    samples, known = model.samples, earlier.samples.rows
     recent = np.flatnonzero(~known[samples.rows])
     doubting = np.zeros(len(known), bool)
     if not len(recent):
         return Surprise(False, doubting)
-    residuals = _residuals(model, graph, known, recent)
+    residuals = _residuals(model, graph, earlier, recent)
     level, batch = samples.data.level[recent], samples.data.batch[recent]
     condition = pd.factorize(kinds(level, batch, samples.flags[recent], HARD | SOFT))[0]
     each, together = (_chances(residuals, sets) for sets in (condition, 0 * condition))
@@ -69,18 +69,18 @@ def was_remote(graph: Graph, best: Graph, earlier: Model) -> bool:
     return bool(np.bincount(part[changed], losses).max() > np.log(d / FALSE_ALARM))
 
 
-def _residuals(model: Model, graph: Graph, known: np.ndarray, recent: np.ndarray) -> np.ndarray:
-    """(recent, d): each cell's place, as a standard Gaussian, in the mechanism that the known rows
-    give. It is zero where the cell was set, or where a cell of its family is integrated out.
+def _residuals(model: Model, graph: Graph, earlier: Model, recent: np.ndarray) -> np.ndarray:
+    """(recent, d): each cell's place, as a standard Gaussian, in the mechanism that the earlier
+    rows give. It is zero where the cell was set, or a cell of its family is integrated out.
 
     The mechanism's own error is not allowed for. So rows count as surprising also if they go far
-    beyond what the known ones determine, which is when they could change the model.
+    beyond what the earlier ones determine, which is when they could change the model.
     """
     samples, random = model.samples, np.random.default_rng(SEED)
-    data, old = samples.data, known[samples.rows]
+    data, old = samples.data, earlier.samples.rows[samples.rows]
     missing, hard = samples.flags[recent] & MISSING > 0, data.hard[recent]
     residuals = np.zeros(hard.shape)
-    for v, mechanism in enumerate(model.on_rows(samples.rows & known).mechanisms(graph)):
+    for v, mechanism in enumerate(earlier.mechanisms(graph)):
         shown = ~hard[:, v] & ~missing[:, [v, *graph[v]]].any(axis=1)
         cases = samples.cases(v, graph[v], recent[shown])
         residuals[shown, v] = ndtri(
