@@ -5,7 +5,19 @@
 
 namespace mfcd::sampler {
 
-// The best of the few most promising additions or removals, if it scores above `bar`.
+// The two changes with the highest estimates, of those that are worth scoring.
+struct Leaders {
+  Outlook::Change first, second;
+
+  explicit Leaders(float least) : first{-1, least}, second(first) {}
+
+  void offer(Outlook::Change change) {
+    second = change;
+    if (second.gain > first.gain) std::swap(first, second);
+  }
+};
+
+// The best of the few most promising removals or else additions, if it scores above `bar`.
 template <class Allowed>
 FamilyPtr best_step(const Score& scorer, const Family& family, double bar, Allowed allowed) {
   const Outlook& outlook = scorer.outlook(family);
@@ -14,20 +26,26 @@ FamilyPtr best_step(const Score& scorer, const Family& family, double bar, Allow
     FamilyPtr next = scorer.toggled(family, v);
     if (next->score > bar + 1e-9) bar = next->score, best = std::move(next);
   };
-  for (size_t p = 0; p < family.parents.size(); ++p) {
-    if (outlook.worth_scoring(outlook.removals[p] - float(std::max(bar - family.score, 0.0))))
-      consider(family.parents[p]);
-  }
-  if (best || int(family.parents.size()) >= scorer.most_parents(family.child)) return best;
+  const auto consider_leaders = [&](const Leaders& leaders) {
+    if (leaders.first.variable >= 0) consider(leaders.first.variable);
+    if (leaders.second.variable >= 0 && !best) consider(leaders.second.variable);
+  };
 
-  Outlook::Addition first{-1, -outlook.slack}, second = first;
-  for (const Outlook::Addition& each : outlook.additions) {
-    if (!(allowed(each.variable) & (each.gain > second.gain))) continue;  // one branch, not two
-    second = each;
-    if (second.gain > first.gain) std::swap(first, second);
+  Leaders removals(float(bar - family.score) - outlook.slack), additions(-outlook.slack);
+  for (size_t p = 0; p < family.parents.size(); ++p) {
+    const float gain = outlook.removals[p];
+    if (gain == INFINITY) {
+      consider(family.parents[p]);
+    } else if (gain > removals.second.gain) {
+      removals.offer({family.parents[p], gain});
+    }
   }
-  if (first.variable >= 0) consider(first.variable);
-  if (second.variable >= 0 && !best) consider(second.variable);
+  consider_leaders(removals);
+  if (best || int(family.parents.size()) >= scorer.most_parents(family.child)) return best;
+  for (const Outlook::Change& each : outlook.additions) {
+    if (allowed(each.variable) & (each.gain > additions.second.gain)) additions.offer(each);
+  }
+  consider_leaders(additions);
   return best;
 }
 

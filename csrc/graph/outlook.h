@@ -9,15 +9,15 @@ struct Outlook {
   static constexpr float kListed = -6;  // nats; most additions lose more, and are left out
   static constexpr float kRough = 2;    // the slack of estimates from tests
 
-  struct Addition {
+  struct Change {
     int variable;
     float gain;
   };
 
-  std::vector<float> removals;      // per parent, the change in score
-  std::vector<Addition> additions;  // by variable
-  std::vector<int> hinted;          // variables that bear on the residuals' size, strongest first
-  float slack = kRough;             // by how much an estimate may be too low
+  std::vector<float> removals;    // per parent, the change in score; +∞ if it is not known
+  std::vector<Change> additions;  // by variable
+  std::vector<int> hinted;        // variables that bear on the residuals' size, strongest first
+  float slack = kRough;           // by how much an estimate may be too low
 
   bool worth_scoring(float gain) const { return gain > -slack; }
 

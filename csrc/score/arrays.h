@@ -45,7 +45,7 @@ void copy_columns(const Strided<T>& array, T* out, size_t stride) {
 
 inline Matrix matrix_from(const Array<double>& array) {
   Matrix matrix(int(array.shape(0)), int(array.shape(1)));
-  matrix.values = vector_from(array);
+  std::copy_n(array.data(), array.size(), matrix[0]);
   return matrix;
 }
 

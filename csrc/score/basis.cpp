@@ -21,7 +21,7 @@ int contrasts_of(const Variable& parent) {
 
 // A unit's direction depends on the variables and not on their places in the family, so that
 // neighbouring families get similar bases and their scores differ little by chance.
-Matrix standing_units(const Data& data, int child, const Parents& parents, Grid grid) {
+Basis standing_basis(const Data& data, int child, const Parents& parents, Grid grid) {
   const int k = int(parents.size()), fineness = grid == Grid::kFine ? 2 : 1;
   const bool crossed = grid == Grid::kCrossed;
   const double steepness = fineness * kSteepness;
@@ -31,18 +31,23 @@ Matrix standing_units(const Data& data, int child, const Parents& parents, Grid 
   const int on_axis = !crossed || k == 1 ? each : each * kAxisUnits / (kAxisUnits + kMixedUnits);
   const Matrix moments = data.groups(child)[0]->all->part(indices_of(child, parents)).gram;
 
-  Matrix units(0, k + 1);
+  Basis basis{Matrix(0, k + 1)};
+  Matrix& units = basis.units;
+  units.values.reserve(size_t(k) * each * (k + 1));
   Vector direction(k + 2);
   for (int h = 0; h < k * each; ++h) {
     const int lead = h / each, number = h % each;
     const bool mixed = number >= on_axis;
     if (!mixed && !can_bend(data.variable(parents[lead]))) continue;
     for (int p = 0; p < k; ++p) {
+      direction[p + 1] = p == lead;
+      if (p == lead || !mixed) continue;
       Random random{uint64_t(parents[lead]), uint64_t(number), uint64_t(parents[p])};
-      direction[p + 1] = p == lead ? 1 : mixed ? 3 * random.uniform() - 1.5 : 0;
+      direction[p + 1] = 3 * random.uniform() - 1.5;
     }
     const double mean = dot(moments[0], direction.data(), k + 1) / moments[0][0];
-    const double square = quadratic(moments, direction) / moments[0][0];
+    const double square =
+        (mixed ? quadratic(moments, direction) : moments[lead + 1][lead + 1]) / moments[0][0];
     const double std = std::sqrt(std::max(square - mean * mean, 1e-6));
     const double place =
         mixed ? (number - on_axis + 0.5) / (each - on_axis) : (number + 0.5) / on_axis;
@@ -50,8 +55,9 @@ Matrix standing_units(const Data& data, int child, const Parents& parents, Grid 
     units.values.push_back(-steepness * (mean / std + knot));
     for (int p = 1; p <= k; ++p) units.values.push_back(steepness * direction[p] / std);
     ++units.rows;
+    basis.leads.push_back(lead);
   }
-  return units;
+  return basis;
 }
 
 int count_contrasts(const Data& data, const Parents& parents) {

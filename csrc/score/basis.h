@@ -10,6 +10,7 @@ namespace mfcd::sampler {
 struct Basis {
   Matrix units;  // empty if it is linear
   double log_prior = 0;
+  std::vector<int> leads;  // for each standing unit, the place of the parent that it belongs to
 };
 
 // Each parent gets units along it alone; fewer of those and some across all parents; or twice as
@@ -17,7 +18,7 @@ struct Basis {
 enum class Grid { kAdditive, kCrossed, kFine };
 
 // Units that need no fitting.
-Matrix standing_units(const Data& data, int child, const Parents& parents, Grid grid);
+Basis standing_basis(const Data& data, int child, const Parents& parents, Grid grid);
 
 // A categorical parent with L levels needs L − 2 features more for each to have its own mean.
 int count_contrasts(const Data& data, const Parents& parents);

@@ -10,7 +10,7 @@ namespace {
 
 using lanes::Eight;
 using lanes::Four;
-constexpr int kChunk = 512;  // samples per pass, so that a tile's rows stay in L1
+constexpr int kChunk = 1024;  // samples per pass, so that all rows stay in L2
 
 // out += A Bᵀ, in tiles whose sums and operands fit the registers.
 template <class Lanes, int kTall, int kWide>
@@ -54,7 +54,9 @@ template <class Lanes, int kTall, int kWide>
 }
 
 MFCD_CLONED void accumulate(const Matrix& a, const Matrix& b, bool lower_only, Matrix& out) {
-  if (MFCD_HAS_AVX512) {
+  if (MFCD_HAS_AVX512 && a.rows <= 2) {
+    tiled<Eight, 2, 4>(a, b, lower_only, out);
+  } else if (MFCD_HAS_AVX512) {
     tiled<Eight, 4, 4>(a, b, lower_only, out);
   } else {
     tiled<Four, 4, 3>(a, b, lower_only, out);
@@ -66,25 +68,68 @@ MFCD_CLONED void add_lanes(double factor, const double* x, int n, double* __rest
 }
 
 // The root is taken in single precision, as in the kernels: that is several times quicker.
-MFCD_CLONED void apply_unit(const double* weights, int count, const Matrix& z,
-                            double* __restrict out, double* __restrict slope) {
-  const double* live = z[0];
-  const int n = z.cols;
-  for (int s = 0; s < n; ++s) out[s] = weights[0] * live[s];
-  for (int f = 1; f < count; ++f) {
-    const double weight = weights[f], *x = z[f];
-    if (weight == 0) continue;
-    for (int s = 0; s < n; ++s) out[s] += weight * x[s];
-  }
-  if (slope == nullptr) {
-    for (int s = 0; s < n; ++s)
-      out[s] = 0.5 * (out[s] + std::sqrt(float(out[s] * out[s] + live[s])));
-    return;
-  }
+template <int kInputs, bool kSlope>
+[[gnu::always_inline]] inline void ramps(double bias, const double* weights,
+                                         const double* const* inputs, const double* live, int n,
+                                         double* out, double* slope) {
+  double w[kInputs];
+  const double* x[kInputs];
+  std::copy_n(weights, kInputs, w), std::copy_n(inputs, kInputs, x);
+#pragma GCC ivdep
   for (int s = 0; s < n; ++s) {
-    const float root = std::sqrt(float(out[s] * out[s] + 1));
-    out[s] = live[s] * 0.5 * (out[s] + root);
-    slope[s] = float(out[s]) / root;
+    double z = bias * live[s];
+    for (int i = 0; i < kInputs; ++i) z += w[i] * x[i][s];
+    const float root = std::sqrt(float(z * z + (kSlope ? 1 : live[s])));
+    out[s] = (kSlope ? live[s] : 1) * 0.5 * (z + root);
+    if (kSlope) slope[s] = float(out[s]) / root;
+  }
+}
+
+// Up to kAtOnce inputs take one pass over the samples. More are first summed into `out`.
+MFCD_CLONED void apply_unit(const double* weights, int count, const Matrix& z, double* out,
+                            double* slope) {
+  constexpr int kAtOnce = 4;
+  double w[kAtOnce] = {};
+  const double* x[kAtOnce] = {z[0], z[0], z[0], z[0]};
+  const int n = z.cols;
+  int used = 0;
+  for (int f = 1; f < count; ++f) {
+    if (weights[f] == 0) continue;
+    if (used == kAtOnce) {
+      const double a = w[0], b = w[1], c = w[2], d = w[3];
+#pragma GCC ivdep
+      for (int s = 0; s < n; ++s) out[s] = a * x[0][s] + b * x[1][s] + c * x[2][s] + d * x[3][s];
+      w[0] = 1, x[0] = out, w[2] = w[3] = 0, used = 1;
+    }
+    w[used] = weights[f], x[used++] = z[f];
+  }
+  if (slope != nullptr) {
+    ramps<kAtOnce, true>(weights[0], w, x, z[0], n, out, slope);
+  } else if (used > 1) {
+    ramps<kAtOnce, false>(weights[0], w, x, z[0], n, out, slope);
+  } else {
+    ramps<1, false>(weights[0], w, x, z[0], n, out, slope);
+  }
+}
+
+MFCD_CLONED void invert(const Matrix& l, Matrix& inverse) {
+  for (int i = 0; i < inverse.rows; ++i) {
+    const double scale = 1 / l[i][i];
+    inverse[i][i] = 1;
+    for (int start = 0; start <= i; start += kPad) {
+      Four low, high, x;
+      std::memcpy(&low, inverse[i] + start, sizeof x);
+      std::memcpy(&high, inverse[i] + start + 4, sizeof x);
+      for (int j = start; j < i; ++j) {
+        std::memcpy(&x, inverse[j] + start, sizeof x);
+        low -= l[i][j] * x;
+        std::memcpy(&x, inverse[j] + start + 4, sizeof x);
+        high -= l[i][j] * x;
+      }
+      low *= scale, high *= scale;
+      std::memcpy(inverse[i] + start, &low, sizeof x);
+      std::memcpy(inverse[i] + start + 4, &high, sizeof x);
+    }
   }
 }
 
@@ -122,11 +167,27 @@ MFCD_CLONED void multiply_lanes(const double* a, const double* b, int n, double*
 }  // namespace
 
 bool cholesky(Matrix& a) {
-  Matrix upper(a.rows, padded(a.rows));
+  thread_local Matrix room;
+  Matrix& upper = room;
+  upper.rows = a.rows, upper.cols = padded(a.rows);
+  upper.values.assign(size_t(upper.rows) * upper.cols, 0.0);
   for (int i = 0; i < a.rows; ++i) {
     for (int j = 0; j <= i; ++j) upper[j][i] = a[i][j];
   }
   return eliminate(a, upper);
+}
+
+Matrix invert_lower(const Matrix& l, int n) {
+  Matrix inverse(n, padded(n));
+  invert(l, inverse);
+  return inverse;
+}
+
+Matrix with_units(const Matrix& z, int inputs, const Matrix& units) {
+  Matrix out = Matrix::unset(inputs + units.rows, z.cols);
+  std::copy_n(z[0], size_t(inputs) * z.cols, out[0]);
+  for (int h = 0; h < units.rows; ++h) ridge_unit(units[h], inputs, z, out[inputs + h], nullptr);
+  return out;
 }
 
 Matrix products(const Matrix& a, const Matrix& b) {

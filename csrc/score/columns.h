@@ -26,6 +26,9 @@ Matrix gram(const Matrix& z);
 // the constant feature, whose zeros mark the padding.
 void ridge_unit(const double* weights, int count, const Matrix& z, double* out, double* slope);
 
+// The first `inputs` rows of z, followed by each unit of them.
+Matrix with_units(const Matrix& z, int inputs, const Matrix& units);
+
 // out += factor x
 void add_scaled(double factor, const double* x, int n, double* out);
 

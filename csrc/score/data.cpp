@@ -112,12 +112,16 @@ Groups Data::measured_groups(int child, const Parents& parents) const {
 
 Matrix Data::gather(const Group& group, int child, const Parents& parents, int features) const {
   const size_t n = group.rows.size();
-  Matrix z(features, padded(n));
-  std::fill_n(z[0], n, 1.0);
+  Matrix z = Matrix::unset(features, padded(n));
+  std::fill(std::fill_n(z[0], n, 1.0), z[1], 0.0);
+  const bool consecutive =
+      group.batches.size() == 1 && group.rows.back() - group.rows[0] + 1 == int(n);
   for (size_t p = 0; p <= parents.size(); ++p) {
     const double* from = p < parents.size() ? table_.x[parents[p]] : table_.regressand(child);
     double* to = z[p < parents.size() ? int(p) + 1 : features - 1];
-    for (size_t s = 0; s < n; ++s) to[s] = from[group.rows[s]];
+    if (consecutive) std::copy_n(from + group.rows[0], n, to);
+    for (size_t s = 0; s < n && !consecutive; ++s) to[s] = from[group.rows[s]];
+    std::fill(to + n, to + z.cols, 0.0);
   }
   return z;
 }

@@ -25,7 +25,7 @@ class Data {
   // The groups of just those samples in which the whole family was measured.
   Groups measured_groups(int child, const Parents& parents) const;
 
-  // A matrix of `features` rows: the constant, the parents, blank rows, and the child last.
+  // A matrix of `features` rows: the constant, the parents, unset rows, and the child last.
   Matrix gather(const Group& group, int child, const Parents& parents, int features) const;
 
  private:

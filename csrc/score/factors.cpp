@@ -1,7 +1,5 @@
 #include "score/factors.h"
 
-#include <memory>
-
 #include "score/lanes.h"
 #include "score/matrix.h"
 
@@ -18,13 +16,10 @@ struct Factor {
   double* scratch;  // a block of columns for each row
 
   explicit Factor(int rows) : size(rows), stride((rows + 7) / 8 * 8) {
-    thread_local Vector numbers;
-    Vector& room = numbers;
-    const size_t count = size_t(size) * (2 * stride + kWidestBlock);
-    if (room.size() < count + 8) room.resize(count + 8);
-    void* start = room.data();
-    size_t space = room.size() * sizeof(double);
-    upper = static_cast<double*>(std::align(64, count * sizeof(double), start, space));
+    thread_local Matrix numbers;
+    Matrix& room = numbers;
+    if (room.rows < size) room = Matrix(size, 2 * stride + kWidestBlock);
+    upper = room[0];
     lower = upper + size * stride, scratch = lower + size * stride;
   }
 };

@@ -30,6 +30,10 @@ class Mechanism {
 
   // This mechanism with parameters drawn from their posterior, in place of its mode.
   virtual std::shared_ptr<Mechanism> drawn(Random& random) const = 0;
+
+  // A copy that cannot be drawn from and is small enough to keep for every family, or null.
+  virtual std::shared_ptr<const Mechanism> light() const { return nullptr; }
+  virtual size_t bytes() const { return 0; }  // about what such a copy holds
 };
 
 struct Problem {
@@ -39,6 +43,7 @@ struct Problem {
   const Parents& parents;
   const std::vector<Basis>& bases;  // the linear one first
   bool shapes;                      // whether continuous noise may have a shape, and batches differ
+  bool foretells = false;           // whether `removals` are wanted
 };
 
 struct Fitted {
@@ -46,6 +51,7 @@ struct Fitted {
   int basis = 0;                // the likeliest
   double charge = 0;  // what the evidence has beyond a Gaussian regression's on that basis
   std::shared_ptr<Mechanism> mechanism;
+  std::vector<float> removals;  // if known: about the most evidence to gain without each parent
 };
 
 struct Likelihood {

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "score/aligned.h"
+
 namespace mfcd::sampler {
 
 using Vector = std::vector<double>;
@@ -14,10 +16,18 @@ using Vector = std::vector<double>;
 struct Matrix {
   int rows = 0;
   int cols = 0;
-  Vector values;
+  std::vector<double, Aligned<double>> values;
 
   Matrix() = default;
-  Matrix(int rows, int cols) : rows(rows), cols(cols), values(size_t(rows) * cols) {}
+  Matrix(int rows, int cols) : rows(rows), cols(cols), values(size_t(rows) * cols, 0.0) {}
+
+  // For a caller that will write every entry.
+  static Matrix unset(int rows, int cols) {
+    Matrix matrix(0, cols);
+    matrix.values.resize(size_t(matrix.rows = rows) * cols);
+    return matrix;
+  }
+
   double* operator[](int row) { return values.data() + size_t(row) * cols; }
   const double* operator[](int row) const { return values.data() + size_t(row) * cols; }
   bool empty() const { return values.empty(); }
@@ -96,17 +106,7 @@ inline Vector coefficients_of(const Matrix& l) {
   return x;
 }
 
-// L⁻¹ of the leading n × n block.
-inline Matrix invert_lower(const Matrix& l, int n) {
-  Matrix inverse(n, n);
-  for (int i = 0; i < n; ++i) {
-    inverse[i][i] = 1;
-    for (int j = 0; j < i; ++j) {
-      for (int c = 0; c <= j; ++c) inverse[i][c] -= l[i][j] * inverse[j][c];
-    }
-    for (int c = 0; c <= i; ++c) inverse[i][c] /= l[i][i];
-  }
-  return inverse;
-}
+// L⁻¹ of the leading n × n block. Its rows are padded with zeros.
+Matrix invert_lower(const Matrix& l, int n);
 
 }  // namespace mfcd::sampler

@@ -97,9 +97,7 @@ class Trainer {
     const Matrix factor = factor_of(gram_of(units, false), first(units.rows), 1e-6);
     Vector squares(units.rows), fourths(units.rows);
     for (const Part& part : parts_) {
-      Matrix z(features, part.inputs.cols);
-      std::copy_n(part.inputs[0], size_t(k_ + 1) * z.cols, z[0]);
-      for (int h = 0; h < units.rows; ++h) ridge_unit(units[h], k_ + 1, z, z[1 + k_ + h], nullptr);
+      const Matrix z = with_units(part.inputs, k_ + 1, units);
       for (int h = 0; h < units.rows; ++h) {
         Vector contrast(features), u(z.cols);
         contrast[1 + k_ + h] = 1;
@@ -125,7 +123,7 @@ class Trainer {
     Matrix sum(size, size);
     for (const Part& part : parts_) {
       const int n = part.inputs.cols;
-      Matrix z(size, n);
+      Matrix z = Matrix::unset(size, n);
       std::copy_n(part.inputs[0], size_t(k_ + 1) * n, z[0]);
       std::copy_n(part.inputs[k_ + 1], n, z[size - 1]);
       for (int h = 0; h < units.rows; ++h) {
@@ -302,8 +300,8 @@ class Explorer {
       }
       if (best != parents) continue;
       const FamilyPtr family = scorer_.family(child_, parents);
-      Outlook::Addition lead{-1, -2 * Outlook::kRough};
-      for (const Outlook::Addition& each : scorer_.outlook(*family).additions) {
+      Outlook::Change lead{-1, -2 * Outlook::kRough};
+      for (const Outlook::Change& each : scorer_.outlook(*family).additions) {
         if (each.gain > lead.gain && !below[each.variable] &&
             scorer_.may_toggle(*family, each.variable))
           lead = each;

@@ -33,27 +33,35 @@ Outlook linear_outlook(const Scorer& scorer, const Family& family) {
   return exact;
 }
 
-// Over all rows of the table: the residuals, then their size, then the first times each parent.
-Matrix probes_of(const Scorer& scorer, const Family& family, const std::vector<int>& rows,
-                 int& count) {
+// Over all rows of the table: the residuals, then their size.
+Matrix probes_of(const Scorer& scorer, const ScoredFamily& family, const std::vector<int>& rows) {
   const Table& table = scorer.data().table();
+  const auto mechanism = family.fitted ? family.fitted : scorer.mechanism(family);
   const Matrix residuals =
-      scorer.mechanism(family)->residuals(cases_of(table, rows, family.child, family.parents));
-  const int k = scorer.switches().curves ? int(family.parents.size()) : 0, n = int(rows.size());
-  count = residuals.rows;
-  Matrix probes(count + 1 + k, table.x.cols);
+      mechanism->residuals(cases_of(table, rows, family.child, family.parents));
+  const int count = residuals.rows, n = int(rows.size());
+  Matrix probes(count + 1, table.x.cols);
   double size = 0;
-  for (int s = 0; s < n; ++s) size += std::abs(residuals[0][s]) / n;
-  for (int s = 0; s < n; ++s) {
-    for (int r = 0; r < count; ++r) probes[r][rows[s]] = residuals[r][s];
-    probes[count][rows[s]] = std::abs(residuals[0][s]) - size;
+  for (int s = 0; s < n; ++s) size += std::abs(residuals[0][s]);
+  size /= std::max(n, 1);
+  for (int r = 0; r < count; ++r) {
+    for (int s = 0; s < n; ++s) probes[r][rows[s]] = residuals[r][s];
   }
-  for (int p = 0; p < k; ++p)
-    multiply(probes[0], table.x[family.parents[p]], probes.cols, probes[count + 1 + p]);
+  for (int s = 0; s < n; ++s) probes[count][rows[s]] = std::abs(residuals[0][s]) - size;
   return probes;
 }
 
-Outlook tested_outlook(const Scorer& scorer, const Family& family) {
+// The probes, then the first times each parent if there may be curves.
+Matrix with_crossed(const Scorer& scorer, const Family& family, const Matrix& probes) {
+  const int k = scorer.switches().curves ? int(family.parents.size()) : 0;
+  Matrix all = Matrix::unset(probes.rows + k, probes.cols);
+  std::copy(probes.values.begin(), probes.values.end(), all[0]);
+  for (int p = 0; p < k; ++p)
+    multiply(probes[0], scorer.data().table().x[family.parents[p]], all.cols, all[probes.rows + p]);
+  return all;
+}
+
+Outlook tested_outlook(const Scorer& scorer, const ScoredFamily& family) {
   const Data& data = scorer.data();
   const Table& table = data.table();
   const Bends& bends = scorer.bends();
@@ -64,9 +72,10 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
   const double cost = occam(std::max(counts.samples(), 3.0), int(family.parents.size()));
 
   const std::vector<int> rows = rows_of(groups);
-  int count;
-  const Matrix probes = probes_of(scorer, family, rows, count);
-  const Matrix tests = products(probes, bends.features), straight = products(probes, table.x);
+  const Matrix plain = probes_of(scorer, family, rows),
+               probes = with_crossed(scorer, family, plain);
+  const Matrix tests = products(plain, bends.bent), straight = products(probes, bends.straight);
+  const int count = plain.rows - 1;
   Vector power(probes.rows);
   for (int t = 0; t < probes.rows; ++t)
     power[t] = dot(probes[t], probes[t], table.n) / std::max(table.n, 1) + 1e-12;
@@ -79,17 +88,15 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
   std::vector<float> gains(d);
   Vector hints(d);
   for (int v = 0; v < d; ++v) {
-    const int first = bends.starts[v], more = bends.starts[v + 1] - first - 1;
-    const auto chi_square = [&](int t, int from, int number) {
-      return dot(tests[t] + from, tests[t] + from, number) / power[t];
+    const int first = bends.starts[v], more = bends.starts[v + 1] - first;
+    const auto along = [&](int t) { return straight[t][v] * straight[t][v] / power[t]; };
+    const auto across = [&](int t, int number) {
+      return dot(tests[t] + first, tests[t] + first, number) / power[t];
     };
     double linear = 0, bent = 0, crossed = 0;
-    for (int r = 0; r < count; ++r) {
-      linear += straight[r][v] * straight[r][v] * share /
-                (power[r] * std::max(partials.variance()[v], 1e-9));
-      bent += chi_square(r, first + 1, more);
-    }
-    for (int t = count + 1; t < probes.rows; ++t) crossed += chi_square(t, first, 1);
+    for (int r = 0; r < count; ++r) linear += along(r), bent += across(r, more);
+    linear *= bends.squares[v] * share / std::max(partials.variance()[v], 1e-9);
+    for (int t = count + 1; t < probes.rows; ++t) crossed += along(t);
     double gain = linear * free / count / 2 - cost - (free - 1) * kContrastCost;
     bent *= free / count;
     if (data.variable(v).kind == Kind::kCategorical) {
@@ -99,7 +106,7 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
       gain += std::max((bent + crossed) / 2 - (free * more + probes.rows - count - 1), 0.0);
     }
     gains[v] = barred_or(scorer, family, v, gain);
-    hints[v] = hinted ? chi_square(count, first, std::min(more + 1, 4)) : 0;
+    hints[v] = hinted ? along(count) + across(count, std::min(more, 3)) : 0;
     if (hints[v] > kStrongHint && std::isfinite(gains[v]) && !family.has(v))
       outlook.hinted.push_back(v);
   }
@@ -113,8 +120,12 @@ Outlook tested_outlook(const Scorer& scorer, const Family& family) {
     for (int v = 0; v < d; ++v)
       gains[v] = std::max(gains[v], barred_or(scorer, family, v, evidence[v] - now));
   }
-  for (const int parent : family.parents) {  // no test foretells a removal: each must be tried
-    outlook.removals.push_back(scorer.required(family.child, parent) ? -INFINITY : INFINITY);
+  for (size_t p = 0; p < family.parents.size(); ++p) {  // a removal that is not foretold is tried
+    const int parent = family.parents[p];
+    const double odds = scorer.prior().log_odds(family.child, parent);
+    outlook.removals.push_back(odds == INFINITY          ? -INFINITY
+                               : family.removals.empty() ? INFINITY
+                                                         : family.removals[p] - float(odds));
     gains[parent] = -INFINITY;
   }
   outlook.list(gains.data(), d);
@@ -133,24 +144,31 @@ Vector knots_of(const Variable& variable, bool curved) {
 
 }  // namespace
 
+bool is_tested(const Scorer& scorer, int child) {
+  const Variable& variable = scorer.data().variable(child);
+  return scorer.switches().curves || scorer.switches().shapes || variable.discrete() ||
+         variable.passes_cut || scorer.data().has_categories();
+}
+
 Outlook outlook_of(const Scorer& scorer, const ScoredFamily& family) {
-  const Variable& child = scorer.data().variable(family.child);
-  const bool straight = !scorer.switches().curves && !scorer.switches().shapes &&
-                        !child.discrete() && !child.passes_cut && !scorer.data().has_categories();
-  return straight ? linear_outlook(scorer, family) : tested_outlook(scorer, family);
+  return is_tested(scorer, family.child) ? tested_outlook(scorer, family)
+                                         : linear_outlook(scorer, family);
 }
 
 Bends bends_of(const Data& data, bool curved) {
   const Table& table = data.table();
   const int n = table.n;
-  Bends bends{{}, {0}};
+  Bends bends{Matrix(table.d, table.x.cols), {}, {}, {0}};
   for (const Variable& variable : table.variables)
-    bends.starts.push_back(bends.starts.back() + 1 + int(knots_of(variable, curved).size()));
-  bends.features = Matrix(bends.starts.back(), table.x.cols);
+    bends.starts.push_back(bends.starts.back() + int(knots_of(variable, curved).size()));
+  bends.bent = Matrix(bends.starts.back(), table.x.cols);
   for (int v = 0; v < table.d; ++v) {
     const Vector knots = knots_of(table.variables[v], curved);
+    const auto row = [&](int b) {
+      return b ? bends.bent[bends.starts[v] + b - 1] : bends.straight[v];
+    };
     for (int b = 0; b <= int(knots.size()); ++b) {
-      double* feature = bends.features[bends.starts[v] + b];
+      double* feature = row(b);
       double mean = 0;
       for (int s = 0; s < n; ++s) {
         feature[s] = b == 0 ? table.x[v][s] : ramp(3 * (table.x[v][s] - knots[b - 1]));
@@ -158,12 +176,13 @@ Bends bends_of(const Data& data, bool curved) {
       }
       for (int s = 0; s < n; ++s) feature[s] -= mean;
       for (int earlier = 0; earlier < b; ++earlier) {
-        const double* other = bends.features[bends.starts[v] + earlier];
+        const double* other = row(earlier);
         const double overlap = dot(feature, other, n);
         for (int s = 0; s < n; ++s) feature[s] -= overlap * other[s];
       }
       const double norm = std::sqrt(dot(feature, feature, n) + 1e-9);
       for (int s = 0; s < n; ++s) feature[s] /= norm;
+      if (b == 0) bends.squares.push_back(norm * norm);
     }
   }
   return bends;

@@ -10,6 +10,9 @@ namespace mfcd::sampler {
 // with the parents.
 Outlook outlook_of(const Scorer& scorer, const ScoredFamily& family);
 
+// Whether the outlooks of a child's families come from score tests.
+bool is_tested(const Scorer& scorer, int child);
+
 Bends bends_of(const Data& data, bool curved);
 
 // Each next variable is the one that those before it explain best, which keeps families small.

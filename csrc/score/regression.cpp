@@ -70,7 +70,9 @@ class Solver {
       const bool settled = anchored && moments_[0].reading.empty() && !any_loose();
       for (int pass = 0; pass < (settled ? 1 : 3); ++pass) {
         reweigh(pass > 0);
-        solve(joint(&Solver::plain), ridge_);
+        factorise(joint(&Solver::plain), ridge_, fit_.factor);
+        conclude(fit_.factor);
+        fit_.coefficients = coefficients_of(fit_.factor);
       }
     }
     fit_.plain = fit_.coefficients;
@@ -103,6 +105,7 @@ class Solver {
 
   // The weighted sum of one matrix per group, spread over θ, the δs that apply, and the child.
   Matrix joint(const Matrix& (*part)(const Moments&)) const {
+    if (moments_.size() == 1 && fit_.links.empty()) return part(moments_[0]);
     Matrix out(size_ + 1, size_ + 1);
     std::vector<std::pair<int, int>> columns;  // (in the joint matrix, in the group's)
     for (size_t g = 0; g < moments_.size(); ++g) {
@@ -138,7 +141,9 @@ class Solver {
     return precision;
   }
 
-  void solve(Matrix system, double ridge) {
+  // Adds the prior to a copy of `gram` in `system`, and factors that.
+  void factorise(const Matrix& gram, double ridge, Matrix& system) {
+    system = gram;
     const Vector precision = prior(ridge);
     for (int j = 0; j < size_; ++j) system[j][j] += precision[j];
     for (int j = 1; j <= k_; ++j)
@@ -151,10 +156,9 @@ class Solver {
       shrinkage *= precision[j] / (system[j][j] * system[j][j]);
       if (j % 8 == 0 || j + 1 == size_) occam_ += std::log(std::exchange(shrinkage, 1)) / 2;
     }
-    fit_.coefficients = coefficients_of(system);
-    conclude(system[size_][size_] * system[size_][size_]);
-    fit_.factor = std::move(system);
   }
+
+  void conclude(const Matrix& factor) { conclude(factor.values.back() * factor.values.back()); }
 
   void conclude(double squares) {
     double count = 0, log_weights = 0;
@@ -173,21 +177,24 @@ class Solver {
   // Goes down the ridges until the evidence falls. Those beyond add next to nothing to its mean.
   void solve_best_ridge() {
     const Matrix system = joint(&Solver::plain);
-    solve(system, ridge_);
-    if (units_ == 0) return;
-    Vector evidences{fit_.evidence};
-    while (evidences.size() < kRidges) {
-      Regression before = fit_;
-      const double occam = occam_;
-      solve(system, ridge_ * kRidgeStep);
-      evidences.push_back(fit_.evidence);
-      if (fit_.evidence <= before.evidence) {
-        fit_ = std::move(before), occam_ = occam;
-        break;
+    factorise(system, ridge_, fit_.factor);
+    conclude(fit_.factor);
+    if (units_ > 0) {
+      Vector evidences{fit_.evidence};
+      for (Matrix next; evidences.size() < kRidges; ridge_ *= kRidgeStep) {
+        const double occam = occam_, evidence = fit_.evidence;
+        factorise(system, ridge_ * kRidgeStep, next);
+        conclude(next);
+        evidences.push_back(fit_.evidence);
+        if (fit_.evidence <= evidence) {
+          occam_ = occam, conclude(fit_.factor);
+          break;
+        }
+        std::swap(fit_.factor, next);
       }
-      ridge_ *= kRidgeStep;
+      ridge_share_ = log_sum(evidences) - std::log(kRidges) - fit_.evidence;
     }
-    ridge_share_ = log_sum(evidences) - std::log(kRidges) - fit_.evidence;
+    fit_.coefficients = coefficients_of(fit_.factor);
   }
 
   // The mean of (φ·θ − child)² over a group, as given by its Gram matrix or by part of it.

@@ -80,7 +80,7 @@ const Outlook& Scorer::outlook(const Family& any) const {
   Outlook outlook = outlook_of(*this, family);
   const auto lock = caches_[family.child].lock();
   if (!family.has_outlook_) {
-    charge(family.child, 64 + sizeof(Outlook::Addition) * outlook.additions.size());
+    charge(family.child, 64 + sizeof(Outlook::Change) * outlook.additions.size());
     family.outlook_ = std::move(outlook);
     family.has_outlook_.store(true, std::memory_order_release);
   }
@@ -157,7 +157,7 @@ std::shared_ptr<Mechanism> Scorer::mechanism(const Family& any, bool refined) co
   Matrix& units = only[0].units;
   std::copy_n(family.units[contrasts], units.values.size(), units[0]);
   if (refined && !units.empty() && !data_->variable(family.child).discrete()) {
-    const Matrix fine = standing_units(*data_, family.child, family.parents, Grid::kFine);
+    const Matrix fine = standing_basis(*data_, family.child, family.parents, Grid::kFine).units;
     units.values.insert(units.values.end(), fine.values.begin(), fine.values.end());
     units.rows += fine.rows;
   }
@@ -167,9 +167,10 @@ std::shared_ptr<Mechanism> Scorer::mechanism(const Family& any, bool refined) co
 }
 
 std::vector<std::pair<int, Fitted>> Scorer::fits(int child, const Parents& parents,
-                                                 const std::vector<Basis>& bases) const {
+                                                 const std::vector<Basis>& bases,
+                                                 bool foretells) const {
   std::vector<std::pair<int, Fitted>> all;
-  const Problem problem{*data_, cascade_, child, parents, bases, switches_.shapes};
+  const Problem problem{*data_, cascade_, child, parents, bases, switches_.shapes, foretells};
   for (int number = 0; number < int(likelihoods().size()); ++number) {
     const Likelihood& likelihood = likelihoods()[number];
     if (likelihood.applies(problem)) all.emplace_back(number, likelihood.fit(problem));
@@ -184,8 +185,9 @@ std::vector<Basis> Scorer::bases(int child, const Parents& parents) const {
     return all;  // a table bends
   for (const Grid grid : {Grid::kAdditive, Grid::kCrossed}) {
     if (parents.size() > kMostNonlinearParents) break;
-    Matrix units = standing_units(*data_, child, parents, grid);
-    if (!units.empty()) all.push_back({std::move(units), std::log(curved_share() / 2)});
+    Basis basis = standing_basis(*data_, child, parents, grid);
+    basis.log_prior = std::log(curved_share() / 2);
+    if (!basis.units.empty()) all.push_back(std::move(basis));
   }
   for (const Network& network : networks_[child]) {
     if (!includes(parents, network.parents)) continue;
@@ -252,13 +254,15 @@ FamilyPtr Scorer::evaluate(int child, Parents parents, uint64_t key) const {
   family->score += edges, family->charge += edges;
 
   const auto lock = caches_[child].lock();
-  charge(child, sizeof(ScoredFamily) + 128 + sizeof(double) * family->units.values.size());
+  charge(child, sizeof(ScoredFamily) + 128 + sizeof(double) * family->units.values.size() +
+                    (family->fitted ? family->fitted->bytes() : 0));
   return caches_[child].add(std::move(family));
 }
 
 void Scorer::score_by_likelihoods(ScoredFamily& family) const {
   const std::vector<Basis> options = bases(family.child, family.parents);
-  const auto all = fits(family.child, family.parents, options);
+  const bool tested = is_tested(*this, family.child);
+  const auto all = fits(family.child, family.parents, options, tested);
   Vector evidences;
   for (const auto& [_, fit] : all)
     evidences.push_back(std::isfinite(fit.evidence) ? fit.evidence : kUnsupported);
@@ -268,6 +272,8 @@ void Scorer::score_by_likelihoods(ScoredFamily& family) const {
   family.likelihood = likelihood;
   family.units = with_contrasts(*data_, family.parents, options[best.basis].units);
   family.charge = best.charge;
+  if (tested && all.size() == 1) family.removals = best.removals;
+  if (tested) family.fitted = best.mechanism->light();
 }
 
 double Scorer::curved_share() const { return std::min(kCurvedShare, kMostCurved / d()); }

@@ -28,16 +28,21 @@ struct Switches {
   bool shapes = false;
 };
 
-// Features of each variable for score tests: consecutive, orthonormal, and a straight one first.
+// Each variable's features for score tests. They are centred and orthonormal.
 struct Bends {
-  Matrix features;
-  std::vector<int> starts;  // (d + 1)
+  Matrix straight;
+  Vector squares;  // of the variable about its mean
+  Matrix bent;
+  std::vector<int> starts;  // (d + 1) in `bent`
 };
 
 struct ScoredFamily : Family {
   int likelihood = 0;  // the likeliest
   Matrix units;        // the contrasts, and the likeliest basis
   double charge = 0;   // what the score has beyond the evidence of a Gaussian regression on those
+  // What spares the outlook some work. Either may be lacking.
+  std::vector<float> removals;
+  std::shared_ptr<const Mechanism> fitted;
 
  private:
   friend class Scorer;
@@ -87,7 +92,8 @@ class Scorer : public Score {
 
   // Each likelihood that applies, with its evidence.
   std::vector<std::pair<int, Fitted>> fits(int child, const Parents& parents,
-                                           const std::vector<Basis>& bases) const;
+                                           const std::vector<Basis>& bases,
+                                           bool foretells = false) const;
   std::vector<Basis> bases(int child, const Parents& parents) const;
 
   // The score that a network gives the family that it was fitted to.

@@ -9,20 +9,16 @@ namespace mfcd::sampler {
 namespace {
 
 constexpr double kShapedPrior = 0.5;
-constexpr int kFewestShaped = 30;  // samples; Laplace's method needs about this many
+// Without a parent, the evidence saves at most so many nats for each of its coefficients and for
+// two of the noise's. Other curves and shapes may win back some of its fit, but not this share.
+constexpr double kMostSaved = 3, kSurelyLost = 0.5;
+constexpr double kBeyondDoubt = 15;  // nats
+constexpr int kFewestShaped = 30;    // samples; Laplace's method needs about this many
 
 // Noise has a shape only where it is the mechanism's own: not disturbed, and not that of a reading.
 bool shows_noise(const Moments& moments, const Problem& problem) {
   return moments.reading.empty() && !moments.group->soft &&
          problem.cascade.loose[moments.group->level][problem.child] == 0;
-}
-
-Matrix features_of(const Matrix& z, int parents, const Matrix& units) {
-  Matrix out(parents + 1 + units.rows, z.cols);
-  std::copy_n(z[0], size_t(parents + 1) * z.cols, out[0]);
-  for (int h = 0; h < units.rows; ++h)
-    ridge_unit(units[h], parents + 1, z, out[parents + 1 + h], nullptr);
-  return out;
 }
 
 class Continuous : public Mechanism {
@@ -127,6 +123,53 @@ class Continuous : public Mechanism {
     return draw;
   }
 
+  // For each parent, about the most that the evidence can gain without it. A parent's features
+  // cost some evidence, which is saved, and explain some squares, which by Wald's test is lost.
+  Vector most_gained(const std::vector<int>& leads) const {
+    if (fit_.weights.empty()) return Vector(k_, INFINITY);
+    const int size = int(fit_.plain.size());
+    const Matrix inverse = invert_lower(fit_.factor, size);
+    const double squares = fit_.factor[size][size] * fit_.factor[size][size];
+    Vector gains;
+    for (int p = 0; p < k_; ++p) {
+      // Fitted units belong to no one parent, and another family may have its own.
+      if (leads.empty() && linear_ < fit_.features && units_[units_.rows - 1][1 + p] != 0) {
+        gains.push_back(INFINITY);
+        continue;
+      }
+      std::vector<int> own{1 + p};
+      for (size_t h = 0; h < leads.size(); ++h) {
+        if (leads[h] == p) own.push_back(linear_ + int(h));
+      }
+      Matrix columns(int(own.size()), inverse.cols);
+      Vector slopes;
+      for (int f = 0; f < columns.rows; ++f) {
+        for (int i = own[f]; i < size; ++i) columns[f][i] = inverse[i][own[f]];
+        slopes.push_back(fit_.plain[own[f]]);
+      }
+      Matrix covariance = gram(columns);
+      cholesky(covariance);
+      solve_lower(covariance, slopes.data(), columns.rows);
+      const double loss = squares / fit_.scale / 2 *
+                          std::log1p(dot(slopes.data(), slopes.data(), columns.rows) / squares);
+      gains.push_back(kMostSaved * (columns.rows + 2) - kSurelyLost * loss);
+    }
+    return gains;
+  }
+
+  std::shared_ptr<const Mechanism> light() const override {
+    auto copy = std::make_shared<Continuous>(*this);
+    copy->fit_.factor = {};
+    return copy;
+  }
+
+  size_t bytes() const override {
+    size_t numbers = units_.values.size() + 4 * fit_.coefficients.size();
+    for (const Moments& each : moments_)
+      numbers += sizeof(Moments) + each.scatter.shift.values.size() + each.reading.values.size();
+    return 2 * sizeof(Continuous) + sizeof(double) * numbers;
+  }
+
   // Frees what only fitting needs.
   void settle() {
     for (Moments& moments : moments_) moments.features = moments.scatter.gram = {};
@@ -161,7 +204,7 @@ class Continuous : public Mechanism {
   template <class Result>
   Vector each(const Cases& cases, Result result) const {
     static const Noise gaussian;
-    const Matrix features = features_of(cases.z, k_, units_);
+    const Matrix features = with_units(cases.z, k_ + 1, units_);
     Vector log_size, out(cases.n);
     if (!pilot_.empty())
       log_size = combination(noise_.size,
@@ -185,9 +228,8 @@ class Continuous : public Mechanism {
       const double offset =
           (grouped ? batch_offset(moments_[g], batch, theta) : 0) + shaped * center_ * size;
       std::fill(out.begin() + start, out.begin() + end, offset);
-      for (int f = 0; f < fit_.features; ++f) {
-        for (int s = start; s < end; ++s) out[s] += theta[f] * features[f][s];
-      }
+      for (int f = 0; f < fit_.features; ++f)
+        add_scaled(theta[f], features[f] + start, end - start, out.data() + start);
       for (int s = start; s < end; ++s)
         out[s] = shaped ? result(s, out[s], size * std::exp(log_size[s]), noise_)
                         : result(s, out[s], size, gaussian);
@@ -248,7 +290,20 @@ Fitted fit_continuous(const Problem& problem, const Groups& groups) {
   }
   const double evidence = log_sum(evidences);
   fits[best]->settle();
-  return {evidence, best, evidence - fits[best]->evidence(), fits[best]};
+  Fitted fitted{evidence, best, evidence - fits[best]->evidence(), fits[best]};
+  if (!problem.foretells) return fitted;
+  // A basis that is behind may lead once a parent has gone, but only by what that saves.
+  fitted.removals.assign(problem.parents.size(), -INFINITY);
+  for (size_t b = 0; b < fits.size(); ++b) {
+    const std::vector<int>& leads = problem.bases[b].leads;
+    const double behind = evidence - evidences[b];
+    if (behind > kMostSaved * (3 + std::count(leads.begin(), leads.end(), 0)) + kBeyondDoubt)
+      continue;
+    const Vector gains = fits[b]->most_gained(leads);
+    for (size_t p = 0; p < gains.size(); ++p)
+      fitted.removals[p] = std::max(fitted.removals[p], float(gains[p] - behind));
+  }
+  return fitted;
 }
 
 Fitted fit_gaussian(const Problem& problem, int basis) {

@@ -45,8 +45,10 @@ struct ByBatch : Mechanism {
   }
 
   Matrix residuals(const Cases& cases) const override {
-    const Vector pulls = each(
-        cases, cases.y, [](auto& part, auto& own, auto&) { return part.residuals(own).values; });
+    const Vector pulls = each(cases, cases.y, [](auto& part, auto& own, auto&) {
+      const Matrix rows = part.residuals(own);
+      return Vector(rows[0], rows[0] + own.n);
+    });
     Matrix out(1, cases.z.cols);
     std::copy(pulls.begin(), pulls.end(), out[0]);
     return out;
