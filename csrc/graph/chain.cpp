@@ -39,7 +39,7 @@ class Chain {
     for (int v = 0; v < d_ && !stop; ++v) {
       descend(children_, v, below_);  // no change to v's parents alters this
       toggle_parents(v);
-      swap_parent(v);
+      if (random_.below(2)) swap_parent(v);
       reverse_edge(random_.below(d_), false);
       if (random_.below(2)) reverse_edge(random_.below(d_), true);
     }
@@ -140,10 +140,14 @@ class Chain {
     const int tail = old_head->parents[random_.below(old_head->parents.size())];
     const FamilyPtr old_tail = families_[tail];
     if (guide_.required(head, tail) || guide_.forbidden(tail, head)) return;
-    descend(children_, tail, below_);
-    for (const int parent : old_head->parents) {
-      if (parent != tail && below_[parent]) return;
-    }
+    const auto closes_cycle = [&] {
+      if (old_head->parents.size() == 1 || children_[tail].size() == 1) return false;
+      descend(children_, tail, below_);
+      return std::any_of(old_head->parents.begin(), old_head->parents.end(),
+                         [&](int parent) { return parent != tail && below_[parent]; });
+    };
+    const bool dear = redeal || coupling_ || guided();  // if not, the score is the quicker test
+    if (dear && closes_cycle()) return;
 
     Pair next;
     double log_ratio = 0;
@@ -161,7 +165,7 @@ class Chain {
     log_ratio += std::log(double(old_head->parents.size()) / double(next[1]->parents.size()));
     const double needed = std::log(random_.uniform()) - log_ratio;
     const double change = gain(next_ = {next[0], next[1]});
-    if (change <= needed) return;  // whatever the way back's chance
+    if (change <= needed || (!dear && closes_cycle())) return;  // whatever the way back's chance
     Pair old{old_tail, old_head};
     if (!redeal || change + deal(tail, head, old) > needed) accept(next_, change);
   }
@@ -221,9 +225,24 @@ class Chain {
     for (const auto& [child, parents] : changed) next.push_back(guide_.family(child, parents));
     const double change = gain(next);
     if (next.empty() || change <= std::log(random_.uniform())) return;
-    Graph graph = graph_of(families_);
-    for (const auto& [child, parents] : changed) graph[child] = parents;
-    if (int(topological_order(graph, random_.permutation(d_)).size()) == d_) accept(next, change);
+    if (stays_acyclic(next)) accept(next, change);
+  }
+
+  bool stays_acyclic(const Families& next) {
+    for (const FamilyPtr& family : next) rewire(*families_[family->child], *family);
+    const bool acyclic = std::all_of(next.begin(), next.end(), [&](const FamilyPtr& family) {
+      descend(children_, family->child, below_);
+      return std::none_of(family->parents.begin(), family->parents.end(),
+                          [&](int parent) { return below_[parent]; });
+    });
+    for (const FamilyPtr& family : next) rewire(*family, *families_[family->child]);
+    return acyclic;
+  }
+
+  void rewire(const Family& from, const Family& to) {
+    for (const int u : from.parents)
+      children_[u].erase(std::find(children_[u].begin(), children_[u].end(), from.child));
+    for (const int u : to.parents) children_[u].push_back(to.child);
   }
 
   void propose(const Families& next, double log_ratio) {
@@ -259,9 +278,7 @@ class Chain {
     for (const FamilyPtr& family : next) {
       const int v = family->child;
       open_edges_ += open_edges(*family) - open_edges(*families_[v]);
-      for (const int u : families_[v]->parents)
-        children_[u].erase(std::find(children_[u].begin(), children_[u].end(), v));
-      for (const int u : family->parents) children_[u].push_back(v);
+      rewire(*families_[v], *family);
       families_[v] = family;
     }
     score_ += change + screened_;

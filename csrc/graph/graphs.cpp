@@ -115,12 +115,15 @@ void descend(const Graph& children, int start, std::vector<char>& reached) {
   reached.assign(children.size(), false);
   reached[start] = true;
   thread_local std::vector<int> room;
-  std::vector<int>& open = room = {start};
-  while (!open.empty()) {
-    const int v = open.back();
-    open.pop_back();
-    for (const int child : children[v]) {
-      if (!reached[child]) reached[child] = true, open.push_back(child);
+  room.resize(children.size() + 1);
+  // A child is always written, and kept only if it is new: a branch here would be guessed badly.
+  int *next = room.data(), *end = next;
+  char* const seen = reached.data();
+  for (*end++ = start; next != end; ++next) {
+    for (const int child : children[*next]) {
+      *end = child;
+      end += !seen[child];
+      seen[child] = true;
     }
   }
 }
