@@ -137,6 +137,7 @@ class Outcomes {
     propagate(*experiment.program, targets.all());
   }
 
+  const Tile* noise() const { return structural_; }
   const Tile* values() const { return x_; }
   const Tile* untouched() const { return untouched_; }
 
