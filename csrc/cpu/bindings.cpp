@@ -10,6 +10,7 @@
 #include "cpu/driver.h"
 #include "cpu/duels.h"
 #include "cpu/level.h"
+#include "cpu/orders.h"
 #include "cpu/residuals.h"
 
 namespace mfcd {
@@ -178,6 +179,15 @@ void bind_cpu(py::module_ module) {
   bind_duels(module);
   bind_disputes(module);
   bind_residual_tests(module);
+
+  module.def("depth_orders",
+             [](Array<uint8_t> families, Array<int32_t> parents, Array<int32_t> index) {
+               Array<int32_t> order({index.shape(0), index.shape(1), index.shape(2)});
+               const bool acyclic = depth_orders(
+                   reinterpret_cast<const Family*>(families.data()), parents.data(), index.data(),
+                   index.shape(0) * index.shape(1), index.shape(2), order.mutable_data());
+               return acyclic ? std::optional(order) : std::nullopt;
+             });
 
   module.def("instruction_sets", [] {
     std::vector<std::string> names;

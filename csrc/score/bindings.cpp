@@ -141,10 +141,10 @@ py::dict particles(const Scorer& scorer, const Array<int>& edges, int draws, int
                    int group_size, int shown, uint64_t seed, int threads) {
   const int d = shown, levels = scorer.cascade().levels() - lowest,
             members = std::max(group_size, 1);
-  const std::vector<Graph> graphs = graphs_from(edges, draws, scorer.d());
+  std::vector<Graph> graphs = graphs_from(edges, draws, scorer.d());
   std::map<std::pair<int, Parents>, std::vector<int>> by_family;
   for (int draw = 0; draw < draws; ++draw) {
-    for (int v = 0; v < d; ++v) by_family[{v, graphs[draw][v]}].push_back(draw);
+    for (int v = 0; v < d; ++v) by_family[{v, std::move(graphs[draw][v])}].push_back(draw);
   }
   const std::vector<std::pair<std::pair<int, Parents>, std::vector<int>>> users(by_family.begin(),
                                                                                 by_family.end());

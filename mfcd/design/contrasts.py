@@ -80,10 +80,9 @@ def _sample(
     if len(weights) <= count:
         return np.arange(len(weights)), weights
     points = (np.arange(count) + random.random()) / count
-    chosen, copies = np.unique(
-        order[np.searchsorted(weights[order].cumsum()[:-1], points)], return_counts=True
-    )
-    return chosen, copies / count
+    drawn = np.bincount(order[np.searchsorted(weights[order].cumsum()[:-1], points)])
+    chosen = np.flatnonzero(drawn)
+    return chosen, drawn[chosen] / count
 
 
 def tests_of(

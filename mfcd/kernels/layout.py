@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mfcd import _native
 from mfcd.core.errors import InputError
 from mfcd.core.graphs import depth_orders
 from mfcd.kernels import checks, noise
@@ -167,7 +168,9 @@ def assemble(
     reading_std = checks.array("reading_std", reading_std, (levels, d), finite=False)
     checks.require("reading_std", reading_std, reading_std >= 0, "must be zero or more")
     index, parents = np.array(index, np.int32, order="C"), parents.astype(np.int32)
-    order = depth_orders(*edges(families, parents, index), index.shape)
+    order = _native.cpu.depth_orders(families.view(np.uint8), parents, index)
+    if order is None:  # This one names the cycle.
+        order = depth_orders(*edges(families, parents, index), index.shape)
     reading_std = np.array(reading_std, np.float32, order="C")
     weights = _normalised(weights, count)
     return Layout(families, parents, numbers, index, order, weights, reading_std, int(group_size))

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from mfcd import _native
+from mfcd.core.graphs import depth_orders
 from mfcd.kernels import Designs, Particles, cpu, information, log_likelihood, reference, sums
-from mfcd.kernels.layout import checked_designs
+from mfcd.kernels.layout import checked_designs, edges
 
 KINDS = ["linear", "mlp", "basis"]
 
@@ -181,3 +182,10 @@ def test_sharing_saves_work_and_changes_nothing(make):
     separate, much = cpu.counted_information(layout, designs, none, 4, 0, 1, share=False)
     np.testing.assert_allclose(shared, separate, atol=1e-5, equal_nan=False)
     assert 0 < 10 * little < much
+
+
+@pytest.mark.parametrize("form", ["linear", "basis"])
+def test_the_order_is_its_twins(make, form):
+    layout = getattr(make, form)(9, 40)._layout
+    cause, effect = edges(layout.families, layout.parents, layout.index)
+    np.testing.assert_array_equal(layout.order, depth_orders(cause, effect, layout.index.shape))
