@@ -18,3 +18,4 @@ set_source_files_properties(csrc/module.cpp csrc/cuda/bindings.cpp PROPERTIES CO
 include(csrc/score/sources.cmake)
 include(csrc/cpu/sources.cmake)
 include(csrc/cuda/sources.cmake)
+include(csrc/gradient/sources.cmake)

@@ -6,11 +6,13 @@
 namespace mfcd {
 void bind_cpu(pybind11::module_ module);
 void bind_cuda(pybind11::module_ module);
+void bind_gradient(pybind11::module_ module);
 void bind_sampler(pybind11::module_ module);
 }  // namespace mfcd
 
 PYBIND11_MODULE(_native, module) {
   mfcd::bind_cpu(module.def_submodule("cpu"));
+  mfcd::bind_gradient(module.def_submodule("gradient"));
   mfcd::bind_sampler(module.def_submodule("sampler"));
   module.def("counters", [] {
     using namespace mfcd::counters;
