@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mfcd.core.errors import InputError, MfcdWarning
     from mfcd.core.fidelity import Fidelity
     from mfcd.fitting import fit
-    from mfcd.kernels import Particles, log_likelihood, mutual_information
+    from mfcd.kernels import Particles, batch_information, log_likelihood, mutual_information
     from mfcd.profiling import profile
     from mfcd.study import Study, load
 
@@ -39,6 +39,7 @@ __all__ = [
     "MfcdWarning",
     "Particles",
     "Study",
+    "batch_information",
     "fit",
     "load",
     "log_likelihood",
@@ -54,6 +55,7 @@ _HOMES = {
     "MfcdWarning": "core.errors",
     "Particles": "kernels",
     "Study": "study",
+    "batch_information": "kernels",
     "fit": "fitting",
     "load": "study",
     "log_likelihood": "kernels",

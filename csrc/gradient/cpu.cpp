@@ -78,8 +78,8 @@ void batch_information(const std::string& instructions, int threads, const cpu::
     const int64_t tile = task / parts, part = task % parts;
     const int64_t first = count * part / parts, own = count * (part + 1) / parts - first;
     const Shares shares = kernel.run(job, first, own, tile, workspace);
-    // Adding in the tiles' order makes the result the same for any number of threads. Tasks start in
-    // that order too, so the wait is short.
+    // Adding in the tiles' order makes the result the same for any number of threads. Tasks start
+    // in that order too, so the wait is short.
     while (tiles_added[part] < tile && !stopping(workspace)) std::this_thread::yield();
     if (stopping(workspace)) return;
     for (int64_t i = 0; i < own; ++i) totals[first + i] += shares.information[i];

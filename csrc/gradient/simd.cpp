@@ -113,7 +113,8 @@ class BatchTile {
     }
   }
 
-  // Calls visit(particle, block, first, last) for each run of a block's lanes that one particle drew.
+  // Calls visit(particle, block, first, last) for each run of a block's lanes that one particle
+  // drew.
   template <class Visit>
   MFCD_INLINE void for_owners(Visit visit) const {
     for (int block = 0, start = 0; block < kBlocksPerTile; ++block, start += kProbes) {
@@ -229,7 +230,8 @@ class BatchTile {
           const float free = rival_.free[j * experiments_ + b];
           const Block mean = mean_of<Block>(term, x);
           const Block residual = x[j] * term.inverse_std - mean;
-          const Block counted = cancels(program_, number) ? zero : share, pull = residual * free * counted;
+          const Block counted = cancels(program_, number) ? zero : share,
+                      pull = residual * free * counted;
           by_x[j] -= pull * term.inverse_std;
           const Block here = splice(first, last, by_x[j], zero);
           const Block drawn = (mean + blocks(noise_, b, block)[j]) * term.noise_std;

@@ -1,7 +1,7 @@
 // A term's deviance on a tile of a batch's outcomes, and its derivatives.
 //
-// With r the residual in units of the noise, a term adds free · (r² + log variance) to the deviance,
-// where free = 1 − mask.
+// With r the residual in units of the noise, a term adds free · (r² + log variance) to the
+// deviance, where free = 1 − mask.
 #pragma once
 
 #include "cpu/simd/mechanisms.h"

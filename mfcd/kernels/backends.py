@@ -11,15 +11,16 @@ A backend is a module with these functions, which get validated arrays in model 
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
-
-import numpy as np
+from typing import TypeVar
 
 from mfcd.core.errors import InputError, unknown
 from mfcd.kernels import cuda_auto, cuda_device
+from mfcd.kernels.checks import whole
 
 MAX_SAMPLES = 2**31 - 1
 MAX_SEED = 2**64 - 1
 _MODULES = {"cuda": "cuda", "cpu": "cpu", "torch": "reference"}
+_T = TypeVar("_T")
 
 
 def check(name: str) -> None:
@@ -30,17 +31,21 @@ def check(name: str) -> None:
         raise InputError(f"backend 'cuda' cannot run here: {reason}")
 
 
-def run(name: str, work: float, call: Callable[[ModuleType], np.ndarray]) -> np.ndarray:
-    """`call(backend)`, which takes about `work` multiply-adds."""
+def draws(samples: object, seed: object) -> tuple[int, int]:
+    return whole("samples", samples, 1, MAX_SAMPLES), whole("seed", seed, 0, MAX_SEED)
+
+
+def run(name: str, work: float, call: Callable[[ModuleType], _T], prefix: str = "") -> _T:
+    """`call(backend)`, of about `work` multiply-adds. Its module starts with `prefix`."""
+
+    def on(backend: str) -> _T:
+        return call(import_module(f"mfcd.kernels.{prefix}{_MODULES[backend]}"))
+
     if name != "auto":
-        return call(_module(name))
+        return on(name)
     if cuda_auto.choice.takes_gpu(work):
         try:
-            return call(_module("cuda"))
+            return on("cuda")
         except RuntimeError as error:  # torch's CUDA errors too
             cuda_auto.choice.failed(error)
-    return call(_module("cpu"))
-
-
-def _module(name: str) -> ModuleType:
-    return import_module(f"mfcd.kernels.{_MODULES[name]}")
+    return on("cpu")

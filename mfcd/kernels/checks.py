@@ -11,8 +11,8 @@ from mfcd.core.errors import InputError
 Shape = tuple[int | str, ...]  # a name stands for any length
 
 
-def array(name: str, value: Any, *shapes: Shape, finite: bool = True) -> np.ndarray:
-    """`value`, from NumPy, torch, JAX or nested lists, in one of `shapes` and without a copy."""
+def numbers(name: str, value: Any) -> np.ndarray:
+    """`value`, from NumPy, torch, JAX or nested lists, without a copy."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
@@ -24,9 +24,19 @@ def array(name: str, value: Any, *shapes: Shape, finite: bool = True) -> np.ndar
         raise InputError(f"{name} must be an array of numbers: {error}") from None
     if result.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {result.dtype}")
-    if not any(_fits(result.shape, shape) for shape in shapes):
-        wanted = " or ".join(str(shape).replace("'", "") for shape in shapes)
-        raise InputError(f"{name} must have shape {wanted}, not {result.shape}")
+    return result
+
+
+def shape(name: str, actual: tuple[int, ...], *shapes: Shape) -> None:
+    if not any(_fits(actual, each) for each in shapes):
+        wanted = " or ".join(str(each).replace("'", "") for each in shapes)
+        raise InputError(f"{name} must have shape {wanted}, not {actual}")
+
+
+def array(name: str, value: Any, *shapes: Shape, finite: bool = True) -> np.ndarray:
+    """`numbers` in one of `shapes`."""
+    result = numbers(name, value)
+    shape(name, result.shape, *shapes)
     # The extremes show any NaN or infinity without a temporary as large as the array.
     if finite and result.size and not np.isfinite([result.min(), result.max()]).all():
         require(name, result, np.isfinite(result), "must be finite")
@@ -50,6 +60,15 @@ def require(name: str, values: np.ndarray, good: np.ndarray, rule: str) -> None:
     if not good.all():
         at = np.unravel_index(np.argmin(good), good.shape)
         raise InputError(f"{name} {rule}, but {name}[{', '.join(map(str, at))}] is {values[at]}")
+
+
+def no_overflow(results: np.ndarray) -> None:
+    """Refuse the first candidate, along the first axis, whose results are not all finite."""
+    if not (finite := np.isfinite(results)).all():
+        raise InputError(
+            f"the outcomes of candidate {np.argwhere(~finite)[0, 0]} overflow float32: "
+            "its value or the particles' weights are too large"
+        )
 
 
 def whole(name: str, value: object, low: int, high: int) -> int:

@@ -31,7 +31,7 @@ def log_likelihood(
     `intervened` (n, d) is true where a variable was set; its own term is then left out.
     `backend` is "auto", "cuda", "cpu", or "torch" for the readable reference.
     """
-    layout, scaling = _checked(particles)._layout, particles._scaling
+    layout, scaling = checked(particles)._layout, particles._scaling
     rows = checks.array("x", x, ("n", layout.index.shape[2]))
     if intervened is None:
         intervened = np.zeros(rows.shape, bool)
@@ -49,7 +49,9 @@ def log_likelihood(
         gain = work - _TRANSFER_WORK * len(rows) * (len(particles) + rows.shape[1])
         result = backends.run(backend, gain, lambda each: each.log_likelihood(*arguments))
     result += np.log(scaling.slope(rows)).sum(axis=1, where=~intervened)
-    return _tensor(result, like=x)
+    return _finished(
+        _tensor(result, like=x), particles, "a gradient of log_likelihood", x, intervened
+    )
 
 
 def mutual_information(
@@ -65,8 +67,46 @@ def mutual_information(
     Draws `samples` outcomes x from each particle and averages log p(x | own particle) −
     log mean_q p(x | q), so the result never exceeds log P. Candidates share their noise.
     To set several variables at once, pass (C, K) arrays and pad `targets` with -1.
+    The result is differentiable in `values`.
     """
-    levels, _, d = _checked(particles)._layout.index.shape
+    import torch
+
+    from mfcd.kernels import operators
+
+    call = samples, seed, backend
+    if isinstance(values, torch.Tensor):
+        result = operators.mutual_information(checked(particles)._key, targets, values, *call)
+    else:
+        result = _tensor(targeted_information(checked(particles), targets, values, *call), values)
+    return _finished(result, particles, "a gradient in targets", targets)
+
+
+def batch_information(
+    particles: Particles,
+    mask: Any,
+    values: Any,
+    samples: int = 16,
+    seed: int = 0,
+    backend: str = "auto",
+) -> torch.Tensor:
+    """(C,) nats that each of C batches of B experiments should tell about the particle.
+
+    `mask` and `values` are (C, B, d). A variable is mask · value + (1 − mask) · mechanism, and its
+    term in the likelihood is weighed by 1 − mask, so a mask of 1 sets it. The result is
+    differentiable in both.
+    """
+    from mfcd.kernels import operators, refusals
+
+    key = checked(particles)._key
+    result = operators.batch_information(key, mask, values, samples, seed, backend)
+    return refusals.without_parameters(result, particles)
+
+
+def targeted_information(
+    particles: Particles, targets: Any, values: Any, samples: int, seed: int, backend: str
+) -> np.ndarray:
+    """`mutual_information` as an array."""
+    levels, _, d = particles._layout.index.shape
     indices = checks.array("targets", targets, ("C",), ("C", "K"))
     settings = checks.array("values", values, indices.shape, finite=False)
     if indices.dtype == bool:
@@ -81,8 +121,7 @@ def mutual_information(
     if indices.ndim == 1:
         columns, scaled = columns[:, None], scaled[:, None]
     designs = Designs(columns, scaled, np.full(len(columns), levels - 1))
-    result = information(particles, designs, samples=samples, seed=seed, backend=backend)
-    return _tensor(result, like=values)
+    return information(particles, designs, samples=samples, seed=seed, backend=backend)
 
 
 def information(
@@ -104,8 +143,7 @@ def information(
     layout = particles._layout
     designs = checked_designs(designs, layout)
     given = checked_designs(given, layout) if given else _NO_DESIGNS
-    samples = checks.whole("samples", samples, 1, backends.MAX_SAMPLES)
-    seed = checks.whole("seed", seed, 0, backends.MAX_SEED)
+    samples, seed = backends.draws(samples, seed)
     repeats = checks.whole("repeats", repeats, 1, noise.MAX_REPEATS)
     checks.whole("the number of experiments in a batch", len(given) + 1, 1, noise.MAX_SLOTS - 1)
     backends.check(backend)
@@ -120,18 +158,22 @@ def information(
         result = backends.run(
             backend, work, lambda each: each.information(layout, designs, given, *arguments)
         )
-    if not np.isfinite(result).all():
-        raise InputError(
-            f"the outcomes of candidate {np.argmin(np.isfinite(result))} overflow float32: "
-            "its value or the particles' weights are too large"
-        )
+    checks.no_overflow(result)
     return np.minimum(result, particles._ceiling())  # only rounding can exceed it
 
 
-def _checked(particles: object) -> Particles:
+def checked(particles: object) -> Particles:
     if not isinstance(particles, Particles):
         raise InputError(f"particles must be mfcd.Particles, not {type(particles).__name__}")
     return particles
+
+
+def _finished(result: torch.Tensor, particles: Particles, what: str, *arrays: Any) -> torch.Tensor:
+    """A result that refuses `what`, its gradient in `arrays`, and can be read whatever it needs."""
+    from mfcd.kernels import refusals
+
+    result = refusals.without_parameters(refusals.refused(result, what, *arrays), particles)
+    return refusals.readable(result)
 
 
 def _tensor(result: np.ndarray, like: Any) -> torch.Tensor:

@@ -10,10 +10,11 @@ import numpy as np
 from mfcd.core.errors import InputError
 from mfcd.core.scaling import Scaling
 from mfcd.kernels import backends, checks, cpu, dense, layout
+from mfcd.kernels.handles import Keyed
 from mfcd.kernels.layout import Designs, Layout
 
 
-class Particles:
+class Particles(Keyed):
     """Causal models of the same variables, each an acyclic graph with Gaussian mechanisms.
 
     Make them with `Particles.linear`, `Particles.mlp` or `posterior.particles`. Arrays may come
@@ -34,7 +35,9 @@ class Particles:
         `weights` is (P, d, d), zero where there is no edge; `noise_std` and `bias` are (P, d).
         `particle_weights` (P,) are relative probabilities, equal by default.
         """
-        return cls._from_table(dense.linear(weights, noise_std, bias), particle_weights)
+        arrays = weights, noise_std, bias
+        made = cls._from_table(dense.linear(*arrays), particle_weights)
+        return made._made_from(*arrays, particle_weights)
 
     @classmethod
     def mlp(
@@ -53,7 +56,9 @@ class Particles:
         `adjacency` is (P, d, d), `w1` is (P, child, parent, H), `b1` and `w2` are (P, d, H), and
         `b2` and `noise_std` are (P, d). `particle_weights` (P,) are relative probabilities.
         """
-        return cls._from_table(dense.mlp(adjacency, w1, b1, w2, b2, noise_std), particle_weights)
+        arrays = adjacency, w1, b1, w2, b2, noise_std
+        made = cls._from_table(dense.mlp(*arrays), particle_weights)
+        return made._made_from(*arrays, particle_weights)
 
     @property
     def weights(self) -> np.ndarray:
