@@ -48,15 +48,15 @@ def finish(start: Start) -> tuple["HiddenCauses", Found | None]:
     if early and early.wins and not sketch.rich and causes.leave_all_plain(early):
         if (found := causes.judged(early)) and found.wins:
             return causes, found
-    if early and early.wins and start.is_large:
-        few = start.on_few_rows()
-        few.enrich()
+    rival = bool(early and early.wins)
+    few = start.on_few_rows() if start.is_large and (rival or start.shows_curves()) else None
+    if few and early and rival:
         clear = HiddenCauses(few).confirmed()
         if clear and clear.wins:  # what few rows show, all rows show better
             return causes, replace(
                 early, model=sketch.switched(clear.model.curves, clear.model.shapes)
             )
-    start.enrich()
+    start.enrich(few)
     if early or sketch.rich or start.model.samples is not sketch.samples:
         causes = HiddenCauses(start)
         return causes, causes.confirmed(early)

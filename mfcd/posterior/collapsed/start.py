@@ -74,10 +74,12 @@ class Start:
         self._prefer_curves(faithful)
 
     @step("mechanisms")
-    def enrich(self) -> None:
-        """Go on to curves, shaped noise and other scales."""
+    def enrich(self, few: "Start | None" = None) -> None:
+        """Go on to curves, shaped noise and other scales. `few` has done so on some of the rows."""
         searched: set[tuple[bool, bool]] = set()
         before: Graph = []
+        if few and few.model.curves:
+            searched.add(self._take_curves(few))
         for _ in range(ROUNDS):
             moved = bool(searched) and not self._plain and self._pick_wild(*self._now)
             moved |= bool(searched) and self._pick_scales()
@@ -105,28 +107,53 @@ class Start:
         if self.model.cells.wild.any() and self._now != self.switches[0]:
             self._try_plain()
 
+    def _take_curves(self, few: "Start") -> tuple[bool, bool]:
+        """What few rows show, all rows show better. So these go on from there.
+        Returns the switches."""
+        model, self.graph = self.model, few.graph
+        if few.model.cells.scales != model.cells.scales:
+            model = model.on_cells(replace(model.cells, scales=few.model.cells.scales))
+        model = replace(model.switched(*few._now), networks=few.model.networks)
+        self.model, self.graph = self.explorer.refine(fidelities.affordable(model), self.graph)
+        self._complete()
+        self._weigh_fidelities()
+        return self._now
+
     @property
     def is_large(self) -> bool:
         return bool(self.model.samples.rows.sum() > 2 * MOST_SEARCHED_ROWS)
 
     def on_few_rows(self) -> "Start":
-        """The same sketch of some of the rows, which is quick to enrich."""
+        """The same sketch of some of the rows, enriched."""
         few = copy(self)
         few.rows, few.trust = self.model.samples.at_most(MOST_SEARCHED_ROWS), self.trust.copy()
         model = self.model.on_rows(few.rows)
         few.model = replace(model, gaussian=True)
         few._search([self.graph, []], share=0.3)
         few.model = model
+        few.enrich()
         return few
+
+    def shows_curves(self) -> bool:
+        """Whether some of the rows gain from curves around the sketch's graph."""
+        if len(self.switches) == 1:
+            return False
+        few = self._on_at_most(MOST_SEARCHED_ROWS)
+        return choices.pick_switches(
+            few, self.switches, lambda each: each.climbed_score(self.graph), likeliest
+        ).curves
 
     def rows_trusted(self, above: float) -> np.ndarray:
         return np.asarray(self.rows & (self.trust > above)[self._columns.data.level])
 
     def _pick_switches(self) -> tuple[bool, bool]:
+        def score(model: Model) -> float:
+            if self.is_large and self.model.networks:  # all rows have had their search with curves
+                return float(model.family_scores(self.graph).sum())
+            return model.climbed_score(self.graph)
+
         self.model = fidelities.affordable(
-            choices.pick_switches(
-                self.model, self.switches, lambda each: each.climbed_score(self.graph), likeliest
-            )
+            choices.pick_switches(self.model, self.switches, score, likeliest)
         )
         return self._now
 
@@ -218,10 +245,13 @@ class Start:
             found += [self._guess(values, marginal, graph)] if marginal != plain else []
         if len(found) > 1:
             rows = self.model.samples.at_most(MOST_SEARCHED_ROWS) if self.is_large else self.rows
+            prior = self._prior.expecting(found[0][1])
+            found = [(replace(model, prior=prior), graph) for model, graph in found]
             few = [(model.on_rows(rows), graph) for model, graph in found]
             model, self.graph = self._likelier(*few)
             self.model = found[model is few[1][0]][0]
-        self.model = replace(self.model, prior=self._prior.expecting(self.graph))
+        if (prior := self.model.prior.expecting(self.graph)) is not self.model.prior:
+            self.model = replace(self.model, prior=prior)  # which forgets its scores
 
     def _guess(
         self, values: np.ndarray, chosen: tuple[scales.Scale, ...], start: Graph, test: bool = False
