@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <unordered_map>
 
 #include "common/counters.h"
 #include "graph/proposal.h"
@@ -18,6 +19,10 @@ constexpr int kMostDealtParents = 10;
 constexpr float kFarBehind = 30;  // nats, where the doubt outweighs a swap's own weight
 // What a guide's change in score has beyond this many nats is trusted in the first of two tests.
 constexpr double kSlack = 25;
+// The same for the gain that a coupling once gave the same move, and the most of it that counts.
+constexpr double kRecalledSlack = 1, kMostRecalled = 5;
+
+double beyond(double change, double slack) { return change - std::clamp(change, -slack, slack); }
 
 // It samples from `scorer`. Another `guide` makes the proposals and screens them, so that only
 // those with a chance are scored: that is delayed acceptance (Christen and Fox, 2005), and exact.
@@ -262,15 +267,35 @@ class Chain {
       change += family->score - old.score;
       edges += open_edges(*family) - open_edges(old);
     }
-    if (coupling_) change = coupling_->gain(families_, next);
+    if (coupling_) change = coupled_gain(next);
     if (guided()) {
-      screened_ = change - std::clamp(change, -kSlack, kSlack);
-      if (screened_ < 0 && screened_ < std::log(random_.uniform())) return -INFINITY;
+      if (!passes(beyond(change, kSlack))) return -INFINITY;
       change = -screened_;
       for (const FamilyPtr& family : next)
         change += exact(*family) - exact(*families_[family->child]);
     }
     return change + scorer_.prior().density(open_edges_, edges);
+  }
+
+  // A coupling's gain takes a pass over the rows, and depends little on the rest of the graph. So
+  // the first one found for a move screens its repeats, and with the sign changed, its way back.
+  double coupled_gain(const Families& next) {
+    uint64_t from = 0, to = 0;
+    for (const FamilyPtr& family : next)
+      from += scramble(families_[family->child]->key), to += scramble(family->key);
+    const double sign = from < to ? 1 : -1;
+    const auto [recalled, is_new] = recalled_.try_emplace(scramble(from) ^ scramble(to), 0.0);
+    const double clear = beyond(sign * recalled->second, kRecalledSlack);
+    if (!passes(std::clamp(clear, -kMostRecalled, kMostRecalled))) return -INFINITY;
+    const double change = coupling_->gain(families_, next);
+    if (is_new) recalled->second = sign * change;
+    return change - screened_;
+  }
+
+  // The first of the two tests.
+  bool passes(double change) {
+    screened_ = change;
+    return change >= 0 || change >= std::log(random_.uniform());
   }
 
   void accept(const Families& next, double change) {
@@ -295,6 +320,7 @@ class Chain {
   double score_ = 0;
   double screened_ = 0;  // of the last gain
   int sweeps_ = 0;
+  std::unordered_map<uint64_t, double> recalled_;  // by move
 
   // Scratch
   std::vector<char> below_;

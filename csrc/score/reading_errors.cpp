@@ -15,26 +15,22 @@ size_t entry(int a, int b) {
 }
 
 // One number for each of a few samples, and its bits. They may lie at any address.
-struct Wide {
-  typedef double Numbers __attribute__((vector_size(8 * kReadingLanes), aligned(8), may_alias));
-  typedef uint64_t Bits __attribute__((vector_size(8 * kReadingLanes), aligned(8), may_alias));
-};
-struct Narrow {
-  typedef double Numbers __attribute__((vector_size(8), may_alias));
-  typedef uint64_t Bits __attribute__((vector_size(8), may_alias));
+template <int kLanes>
+struct Width {
+  typedef double Numbers __attribute__((vector_size(8 * kLanes), aligned(8), may_alias));
+  typedef uint64_t Bits __attribute__((vector_size(8 * kLanes), aligned(8), may_alias));
 };
 
 }  // namespace
 
 // The arithmetic on blocks of one width. It has no comparisons, which some compilers would make
 // one sample at a time.
-template <class Width>
+template <int kLanes>
 struct BlockOf {
   using Block = ReadingErrors::Block;
   using Loaded = ReadingErrors::Loaded;
-  using Numbers = typename Width::Numbers;
-  using Bits = typename Width::Bits;
-  static constexpr int kLanes = sizeof(Numbers) / sizeof(double);
+  using Numbers = typename Width<kLanes>::Numbers;
+  using Bits = typename Width<kLanes>::Bits;
 
   // The Numbers in each entry of a block.
   static int length(const ReadingErrors& self) { return kLanes == 1 ? 1 : self.width_ / kLanes; }
@@ -192,12 +188,14 @@ struct BlockOf {
 
 namespace {
 
+// GCC passes a vector that is wider than the registers through the stack, several times as slowly.
 MFCD_CLONED double evaluate_wide(ReadingErrors& errors, const std::vector<Exchange>& exchanges) {
-  return BlockOf<Wide>::evaluate(errors, exchanges);
+  return MFCD_HAS_AVX512 ? BlockOf<8>::evaluate(errors, exchanges)
+                         : BlockOf<4>::evaluate(errors, exchanges);
 }
 
 MFCD_CLONED void apply_wide(ReadingErrors& errors, const std::vector<Exchange>& exchanges) {
-  BlockOf<Wide>::apply(errors, exchanges);
+  MFCD_HAS_AVX512 ? BlockOf<8>::apply(errors, exchanges) : BlockOf<4>::apply(errors, exchanges);
 }
 
 }  // namespace
@@ -251,12 +249,11 @@ void ReadingErrors::clear() {
 }
 
 double ReadingErrors::evaluate(const std::vector<Exchange>& exchanges) {
-  return width_ == 1 ? BlockOf<Narrow>::evaluate(*this, exchanges)
-                     : evaluate_wide(*this, exchanges);
+  return width_ == 1 ? BlockOf<1>::evaluate(*this, exchanges) : evaluate_wide(*this, exchanges);
 }
 
 void ReadingErrors::apply(const std::vector<Exchange>& exchanges) {
-  width_ == 1 ? BlockOf<Narrow>::apply(*this, exchanges) : apply_wide(*this, exchanges);
+  width_ == 1 ? BlockOf<1>::apply(*this, exchanges) : apply_wide(*this, exchanges);
 }
 
 void ReadingErrors::summarise(Matrix& squares, Matrix& determined) const {

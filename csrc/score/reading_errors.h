@@ -56,7 +56,7 @@ class ReadingErrors {
     Entry* entries;
     const double* noise;
   };
-  template <class Width>
+  template <int kLanes>
   friend struct BlockOf;
 
   std::vector<Block> blocks_of(int width) const;
