@@ -61,7 +61,7 @@ class Search {
   Mode run(int patience) {
     if (stop_) return {};
     counters::Steps steps(int64_t(kLongest) * patience);
-    settle_all();
+    settle_all(patience > 0);
     Ordering best = now_;
     std::map<Jump, double> jumps;  // with the score of the worse end
     for (int64_t kick = 0, end = patience; kick < end && !stop_; ++kick, steps.advance()) {
@@ -79,7 +79,7 @@ class Search {
       if (now_.score < best.score + kWander * std::log(random_.uniform())) restore(before);
     }
     restore(best);
-    settle_all();
+    if (patience > 0) settle_all(true);
 
     std::vector<std::pair<double, const Jump*>> ranked;
     for (const auto& [jump, score] : jumps) ranked.emplace_back(score, &jump);
@@ -259,12 +259,12 @@ class Search {
     }
   }
 
-  void settle_all() {
+  void settle_all(bool far) {
     for (double before = -INFINITY; now_.score > before + kTie && !stop_;) {
       before = now_.score;
       int edges = 0;
       for (const FamilyPtr& family : now_.families) edges += int(family->parents.size());
-      most_extra_edges_ = std::clamp(1 + edges / d_, kFewestExtraEdges, kMostExtraEdges);
+      most_extra_edges_ = far ? std::clamp(1 + edges / d_, kFewestExtraEdges, kMostExtraEdges) : 1;
       for (const int v : random_.permutation(d_)) enqueue(v);
       settle();
     }

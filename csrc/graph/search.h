@@ -18,7 +18,8 @@ struct Mode {
 };
 
 // Starts from `start`, which obeys the prior knowledge, or afresh if that is empty. It ends
-// after `patience` kicks in a row that find nothing better.
+// after `patience` kicks in a row that find nothing better. With a patience of 0 there are no
+// kicks, and no variable is carried past a place that costs an extra edge.
 Mode search(const Score& scorer, const Graph& start, int patience, uint64_t seed,
             const std::atomic<bool>& stop);
 

@@ -11,6 +11,7 @@ from mfcd.profiling import stage, step
 
 NETWORK_ROUNDS = 4
 EXPLORED_ROWS = 3000  # with more, a search of some of them has done most of the exploring
+BRIEF = 0.2  # a search with a smaller share than this only follows a change of the model
 # The chance that the shapes of mechanisms and noise say nothing about some edges' directions.
 DISTRUST = 0.3
 STUCK = 20.0  # nats below the best, where a chain has no mass to speak of
@@ -67,8 +68,9 @@ class Explorer:
         """A mode from each start, best first. An empty start means a fresh one."""
         d = len(model.prior.log_odds)
         patience = min(8 + d / 4, 50) if model.rich else min(4 * d, max(50, d / 2))
-        patience *= min(EXPLORED_ROWS / len(model.samples.x), 1) ** 0.5 if model.curves else 1
-        patience = round(patience * share * self.effort)
+        patience = max(round(patience * share * self.effort), 1)
+        if model.rich and len(model.samples.x) > EXPLORED_ROWS * self.effort:
+            patience = int(share >= BRIEF)
         # The search takes reading noise for the system's, so half of it goes by exact rows alone.
         guides = [model] if model.exact_part is None else [model, model.exact_part]
         modes = [
