@@ -36,6 +36,52 @@ MFCD_INLINE void pull_back(const Term& term, Rows<P> x, const P& factor, Rows<P>
   }
 }
 
+// Five units of two vectors each are as much as 16 registers hold.
+using Half = Pack<2>;
+constexpr int kHalves = Tile::kCount / Half::kCount, kBlockUnits = 5;
+
+// Each of U ReLUs' coefficient where it is on, and zero elsewhere. Making them adds to the mean.
+template <int U>
+class Gates {
+ public:
+  MFCD_INLINE Gates(const Term& term, const float* units, Rows<Half> x, Half& mean)
+      : term_(term), units_(units) {
+    MFCD_UNROLL for (int h = 0; h < U; ++h) gates_[h] = number(h, 0);
+    int64_t i = 0;
+    do {
+      const Half parent = x[term.parents[i]];
+      MFCD_UNROLL for (int h = 0; h < U; ++h) gates_[h] += parent * number(h, 1 + i);
+    } while (++i < term.parent_count);
+    MFCD_UNROLL for (int h = 0; h < U; ++h) {
+      const Half z = gates_[h], outer = number(h, 1 + term.parent_count);
+      // Comparing as integers leaves the multipliers free.
+      MFCD_UNROLL for (int part = 0; part < Half::kCount; ++part) {
+        gates_[h].part[part] = Vector((Integers(z.part[part]) > 0) & Integers(outer.part[part]));
+      }
+      mean += gates_[h] * z;
+    }
+  }
+
+  // Takes from each parent's row of `sums` these units' slope in it, times `factor`.
+  MFCD_INLINE void subtract(const Half& factor, Rows<Half> sums) const {
+    int64_t i = 0;
+    do {
+      Half slope = gates_[0] * number(0, 1 + i);
+      MFCD_UNROLL for (int h = 1; h < U; ++h) slope += gates_[h] * number(h, 1 + i);
+      sums[term_.parents[i]] -= factor * slope;
+    } while (++i < term_.parent_count);
+  }
+
+ private:
+  MFCD_INLINE float number(int64_t unit, int64_t column) const {
+    return units_[unit * (term_.parent_count + 2) + column];
+  }
+
+  const Term& term_;
+  const float* units_;
+  Half gates_[U];
+};
+
 // A tile of a batch's outcomes, and the derivatives of one particle's deviance there.
 struct Evaluation {
   int32_t experiments;
@@ -48,16 +94,12 @@ struct Evaluation {
   template <bool kDifferentiate>
   MFCD_INLINE void add(const Term& term, float log_variance, Tile& total) const {
     if constexpr (kDifferentiate) {
-      if (term.form == Form::kRelu) return add_relu<1>(term, log_variance, total);
+      if (term.form == Form::kRelu) return add_relu<kBlockUnits>(term, log_variance, total);
     }
     add_any<kDifferentiate>(term, log_variance, total);
   }
 
  private:
-  // The means and slopes of two vectors are as much as the registers hold.
-  using Half = Pack<2>;
-  static constexpr int kHalves = Tile::kCount / Half::kCount, kMostInRegisters = 6;
-
   template <bool kDifferentiate>
   __attribute__((noinline)) void add_any(const Term& term, float log_variance, Tile& total) const {
     for (int32_t b = 0; b < experiments; ++b) {
@@ -74,49 +116,42 @@ struct Evaluation {
     }
   }
 
-  template <int K>
+  template <int U>
   MFCD_INLINE void add_relu(const Term& term, float log_variance, Tile& total) const {
-    if constexpr (K > kMostInRegisters) {
-      add_any<true>(term, log_variance, total);
-    } else {
-      term.parent_count == K ? add_network<K>(term, log_variance, total)
-                             : add_relu<K + 1>(term, log_variance, total);
+    if constexpr (U > 1) {
+      if (term.unit_count % kBlockUnits != U % kBlockUnits) {
+        return add_relu<U - 1>(term, log_variance, total);
+      }
     }
+    add_network<U>(term, log_variance, total);
   }
 
-  // One pass over the ReLUs of K parents gives both the mean and its slopes.
-  template <int K>
-  __attribute__((noinline)) void add_network(const Term& term, float log_variance,
+  // For whole blocks of ReLUs and then U more, whose gates need not be found twice.
+  template <int U>
+  __attribute__((noinline)) void add_network(const Term term, float log_variance,
                                              Tile& total) const {
-    const int64_t packs = int64_t{experiments} * kHalves, own = term.variable * packs;
-    int64_t parents[K];
-    MFCD_UNROLL for (int i = 0; i < K; ++i) parents[i] = term.parents[i] * packs;
-    const float *const numbers = term.numbers, *const end = numbers + 1 + term.unit_count * (K + 2);
-    const float *const weights = free + term.variable * experiments, inverse_std = term.inverse_std;
-    const Half* rows = reinterpret_cast<const Half*>(x);
-    Half* sums = reinterpret_cast<Half*>(slopes);
-    Half* const squares = reinterpret_cast<Half*>(unmasked) + own;
-    for (int64_t pack = 0; pack < packs; ++pack, ++rows, ++sums) {
-      Half mean = numbers[0], rises[K];
-      MFCD_UNROLL for (int i = 0; i < K; ++i) rises[i] = 0.0f;
-      const float* unit = numbers + 1;
-      do {
-        Half z = unit[0];
-        MFCD_UNROLL for (int i = 0; i < K; ++i) z += rows[parents[i]] * unit[1 + i];
-        Half gate = unit[1 + K];
-        // Comparing as integers leaves the multipliers free.
-        MFCD_UNROLL for (int i = 0; i < Half::kCount; ++i) {
-          gate.part[i] = Vector((Integers(z.part[i]) > 0) & Integers(gate.part[i]));
-        }
-        mean += gate * z;
-        MFCD_UNROLL for (int i = 0; i < K; ++i) rises[i] += gate * unit[1 + i];
-      } while ((unit += K + 2) < end);
-      const Half residual = rows[own] * inverse_std - mean;
-      const Half pull = residual * weights[uint64_t(pack) / kHalves];
-      reinterpret_cast<Half*>(&total)[uint64_t(pack) % kHalves] += pull * residual;
-      squares[pack] = residual * residual + log_variance;
-      sums[own] += pull * inverse_std;
-      MFCD_UNROLL for (int i = 0; i < K; ++i) sums[parents[i]] -= pull * rises[i];
+    const int32_t count = experiments;
+    const int64_t width = term.parent_count + 2, block = kBlockUnits * width;
+    const float *const first = term.numbers + 1, *const last =
+                                                     first + (term.unit_count - U) * width;
+    const float* const weights = free + term.variable * count;
+    Rows<Half> rows(x, count, 0), sums(slopes, count, 0), squares(unmasked, count, 0);
+    for (uint32_t pack = 0; pack < count * kHalves; ++pack) {
+      Half mean = term.numbers[0];
+      for (const float* units = first; units < last; units += block) {
+        Gates<kBlockUnits>(term, units, rows, mean);
+      }
+      const Gates<U> gates(term, last, rows, mean);
+      const Half residual = rows[term.variable] * term.inverse_std - mean;
+      const Half pull = residual * weights[pack / kHalves];
+      gates.subtract(pull, sums);
+      reinterpret_cast<Half*>(&total)[pack % kHalves] += pull * residual;
+      squares[term.variable] = residual * residual + log_variance;
+      sums[term.variable] += pull * term.inverse_std;
+      for (const float* units = first; units < last; units += block) {
+        Gates<kBlockUnits>(term, units, rows, mean).subtract(pull, sums);
+      }
+      ++rows.first, ++sums.first, ++squares.first;
     }
   }
 };

@@ -79,14 +79,16 @@ def _define(name: str, schema: str, compute: Callable[..., Any], fake: Callable[
     torch.library.register_fake(f"mfcd::{name}", fake)
 
 
-def _mutual_gradient(particles: Any, targets: Tensor, values: Tensor, *call: Any) -> np.ndarray:
+def _mutual_gradient(
+    particles: Any, targets: Tensor, values: Tensor, samples: int, seed: int, backend: str
+) -> np.ndarray:
     """A candidate is a batch of one experiment with a hard mask. Padding gets a spare column."""
     count, d = len(targets), particles._layout.index.shape[2]
     at = np.arange(count), 0, checks.numbers("targets", targets).astype(np.intp).T
     mask, settings, gradient = np.zeros((3, count, 1, d + 1))
     mask[at], settings[at] = 1, checks.numbers("values", values).T
-    design, wanted = (mask[..., :d], settings[..., :d]), (False, True)
-    scored = batch.evaluate(particles, *design, *call, *wanted)
+    design = mask[..., :d], settings[..., :d]
+    scored = batch.evaluate(particles, *design, samples, seed, backend, by_values=True)
     gradient[..., :d] = scored.by_values
     return gradient[at].T
 

@@ -19,15 +19,15 @@ from mfcd.simulate import random_model
 @pytest.fixture(scope="module")
 def kinds(make):
     weights = np.arange(7.0)
-    dense = make.mlp_arrays(3, 10, strength=0.1) | {
+    dense = make.mlp_arrays(3, 10, strength=0.1, hidden=14) | {
         "adjacency": np.tri(10, k=-1)[None].repeat(3, 0)
     }
-    twins = {name: array[[0, 0, 1]] for name, array in make.mlp_arrays(2, 5).items()}
+    twins = {name: array[[0, 0, 1]] for name, array in make.mlp_arrays(2, 5, hidden=1).items()}
     return {
         "linear": make.linear(5, 4),
         "weighted": Particles.mlp(**make.mlp_arrays(7, 5, hidden=7), particle_weights=weights),
         "many parents": Particles.mlp(**dense),
-        "distant": make.mlp(12, 6, strength=1.5),
+        "distant": make.mlp(12, 6, strength=1.5, hidden=5),
         "twins": Particles.mlp(**twins),
         "curved, with shared families": make.basis(6, 6, uncertain=False),
     }
