@@ -85,6 +85,28 @@ Batch read_batch(const py::dict& entries) {
   return batch;
 }
 
+Batches read_batches(const py::dict& entries) {
+  const Fields read{entries};
+  Batches job{};
+  read("seed", job.seed);
+  read("first_outcome", job.first_outcome);
+  read("candidates", job.candidates);
+  read("experiments", job.experiments);
+  read("outcomes", job.outcomes);
+  read("padded", job.padded);
+  read("samples", job.samples);
+  read("mask", job.mask);
+  read("values", job.values);
+  read("x", job.x);
+  read("bounds", job.bounds);
+  read("costs", job.costs);
+  read("gains", job.gains);
+  read("by_x", job.by_x);
+  read("direct", job.direct);
+  read("slabs", job.slabs);
+  return job;
+}
+
 Data read_data(const py::dict& entries) {
   const Fields read{entries};
   Data data{};
@@ -144,6 +166,8 @@ void bind_cuda(py::module_ module) {
   module.attr("BLOCK_UNITS") = kBlockUnits;
   module.attr("SMALLEST_TILE") = kSmallestTile;
   module.attr("WHITENING_WARPS") = kWhiteningWarps;
+  module.attr("BATCH_TILE") = kBatchTile;
+  module.attr("SLAB_FLOATS") = kSlabFloats;
   module.def("device_count", &device_count);
   module.def("toolkit_version", &toolkit_version);
   module.def("driver_version", &driver_version);
@@ -156,6 +180,8 @@ void bind_cuda(py::module_ module) {
       .def(py::init(&read_model), py::keep_alive<1, 2>());
   py::class_<Data>(module, "Data", py::module_local())
       .def(py::init(&read_data), py::keep_alive<1, 2>());
+  py::class_<Batches>(module, "Batches", py::module_local())
+      .def(py::init(&read_batches), py::keep_alive<1, 2>());
   py::class_<Batch>(module, "Batch", py::module_local())
       .def(py::init(&read_batch), py::keep_alive<1, 2>())
       .def_readwrite("first_design", &Batch::first_design)
@@ -175,6 +201,7 @@ void bind_cuda(py::module_ module) {
       }))
       .def_readonly("multiprocessors", &Queue::multiprocessors)
       .def_readonly("shared_bytes", &Queue::shared_bytes)
+      .def("score_batches", &score_batches, Unlocked())
       .def("observe", &observe, Unlocked())
       .def("log_likelihood", &log_likelihood, Unlocked());
 }

@@ -6,6 +6,7 @@
 #include "cuda/information.cuh"
 #include "cuda/launch.h"
 #include "cuda/reading_noise.cuh"
+#include "gradient/batches.cuh"
 
 namespace mfcd::cuda {
 namespace {
@@ -142,6 +143,27 @@ void log_likelihood(const Queue& queue, const Model& model, const Data& data) {
   const dim3 grid(data.padded / kQuadTile, 1,
                   blocks(model.particles, kDensityThreads / kLanes, kMaxGridDepth));
   launch(queue, "likelihood", likelihood, grid, kDensityThreads, 0, model, data);
+}
+
+void score_batches(const Queue& queue, const Model& model, const Batches& job) {
+  const dim3 experiments(job.padded / kBatchTile, job.candidates * job.experiments);
+  const dim3 candidates(experiments.x, job.candidates);
+  const dim3 particles(candidates.x, candidates.y,
+                       blocks(model.particles, batches::kCostWarps, kMaxGridDepth));
+  launch(queue, "draw", batches::draw, experiments, kBatchTile, 0, model, job);
+  launch(queue, "weigh", batches::weigh, particles, batches::kCostWarps * kLanes, 0, model, job);
+  launch(queue, "mix", batches::mix, candidates, kBatchTile, 0, model, job);
+  if (!job.by_x) return;
+  const auto bytes = [&](int warps) {
+    return sizeof(float) * model.variables * slab_floats(warps);
+  };
+  int warps = job.slabs ? kFewestSlabWarps : kMostSlabWarps;
+  while (!job.slabs && bytes(warps) > size_t(queue.shared_bytes)) --warps;
+  warps = blocks(model.width, blocks(model.width, warps));  // as few as need no more turns
+  launch(queue, "differentiate",
+         job.slabs ? batches::differentiate<false> : batches::differentiate<true>, experiments,
+         warps * kLanes, job.slabs ? 0 : bytes(warps), model, job);
+  launch(queue, "retrace", batches::retrace, experiments, kBatchTile, 0, model, job);
 }
 
 }  // namespace mfcd::cuda

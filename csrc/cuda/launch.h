@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/arguments.h"
+#include "gradient/batches.h"
 
 namespace mfcd::cuda {
 
@@ -25,5 +26,8 @@ Queue open_queue(int device, void* stream);
 void observe(const Queue& queue, const Model& model, const Batch& batch);
 
 void log_likelihood(const Queue& queue, const Model& model, const Data& data);
+
+// Writes the outcomes' shares of the information, and of its gradients if they are asked for.
+void score_batches(const Queue& queue, const Model& model, const Batches& job);
 
 }  // namespace mfcd::cuda

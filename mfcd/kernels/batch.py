@@ -60,6 +60,11 @@ def evaluate(
     scaled = np.where(used, scaling.to_model(values), 0)
     checks.require("values", values, np.abs(scaled) < _LARGEST, "must fit float32")
 
+    if not len(mask):
+        return Scored(
+            np.zeros(0), *(np.zeros(mask.shape if on else 0) for on in (by_mask, by_values))
+        )
+
     differentiate = by_mask or by_values
     arrays = [np.ascontiguousarray(each, np.float32) for each in (mask, scaled)]
     work = mask.size // d * count * draws[0] * int(layout.multiply_adds[-1])

@@ -21,6 +21,7 @@ from mfcd.kernels import cuda_auto, cuda_device
 
 HOST = Path(__file__).parent / "host"
 CSRC = Path(__file__).parents[3] / "csrc"
+FOLDERS = HOST, CSRC / "cuda", CSRC / "common", CSRC / "gradient"
 STREAM = 0xBEEF
 
 
@@ -41,7 +42,7 @@ def host_module(pytestconfig):
     folder = pytestconfig.cache.mkdir("cuda-on-host")
     sanitizers = os.environ.get("MFCD_SANITIZE")
     checked = [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all", "-g1"] if sanitizers else []
-    sources = sorted([*HOST.iterdir(), *(CSRC / "cuda").iterdir(), *(CSRC / "common").iterdir()])
+    sources = sorted(path for each in FOLDERS for path in each.iterdir())
     plain = [source for source in sources if source.suffix not in (".cu", ".cuh")]
     flags = ["-c", "-fvisibility=hidden", f"-I{HOST}", f"-I{CSRC}"]
     python = [f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
