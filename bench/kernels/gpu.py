@@ -86,14 +86,16 @@ def beside_the_cpu(
     measure(partial(work, "cpu"), case, name, rivals)
 
 
-THREADS = pytest.mark.parametrize("threads", sorted({0, 1, len(CPUS)}))
+THREADS = pytest.mark.parametrize("threads", [0, len(CPUS)])
 
 
 @cache
 def fitted(d: int, noise_std: float) -> mfcd.Study:
     pytest.importorskip("pydantic", reason="a study needs it, and a bare GPU machine may lack it")
     assay = mfcd.Fidelity("assay", cost=1, noise_std=noise_std)
-    return mfcd.Study(random_model(d, seed=0).sample(500), [assay], strategy="cbed-real")
+    table = random_model(d, noise_std=1, seed=0).sample(500)
+    table += np.random.default_rng(0).normal(0, noise_std, table.shape)
+    return mfcd.Study(table, [assay], strategy="cbed-real")
 
 
 @THREADS
@@ -121,8 +123,8 @@ def test_card_acquires(measure: Measure, cores: Cores, threads: int) -> None:
     beside_the_cpu(measure, cores, acquire, "GreedyCBEDStrategy.acquire", threads)
 
 
-@THREADS
-@pytest.mark.parametrize("candidates", [1, 16])
+@pytest.mark.parametrize("threads", sorted({0, 1, len(CPUS)}))
+@pytest.mark.parametrize("candidates", [1, 16, 256])
 def test_card_small_calls(measure: Measure, cores: Cores, candidates: int, threads: int) -> None:
     """Where `auto` begins to take a card that is already started."""
     work = mlp_work(10, candidates, 16)
