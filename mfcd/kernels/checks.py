@@ -37,8 +37,9 @@ def array(name: str, value: Any, *shapes: Shape, finite: bool = True) -> np.ndar
     """`numbers` in one of `shapes`."""
     result = numbers(name, value)
     shape(name, result.shape, *shapes)
+    in_doubt = finite and result.size and result.dtype.kind == "f"
     # The extremes show any NaN or infinity without a temporary as large as the array.
-    if finite and result.size and not np.isfinite([result.min(), result.max()]).all():
+    if in_doubt and not np.isfinite([result.min(), result.max()]).all():
         require(name, result, np.isfinite(result), "must be finite")
     return result
 
@@ -52,7 +53,8 @@ def mask(name: str, value: Any, *shapes: Shape) -> np.ndarray:
 
 def among(numbers: np.ndarray, low: int, end: int) -> np.ndarray:
     """Which of the finite `numbers` are whole, at least `low` and below `end`."""
-    return np.asarray((numbers >= low) & (numbers < end) & (numbers % 1 == 0))
+    inside = np.asarray((numbers >= low) & (numbers < end))
+    return inside & (numbers % 1 == 0) if numbers.dtype.kind == "f" else inside
 
 
 def require(name: str, values: np.ndarray, good: np.ndarray, rule: str) -> None:

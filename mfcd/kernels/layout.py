@@ -87,9 +87,10 @@ def checked_designs(designs: Designs, layout: Layout) -> Designs:
     )
     values = np.where(targets >= 0, values, 0)
     checks.require("values", values, np.abs(values) < _NOISE_RANGE[1], "must fit float32")
-    ordered = np.sort(targets, axis=1)
-    twice = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)
-    checks.require("targets", targets, ~twice.any(axis=1), "must set a variable only once")
+    if targets.shape[1] > 1:
+        ordered = np.sort(targets, axis=1)
+        twice = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)
+        checks.require("targets", targets, ~twice.any(axis=1), "must set a variable only once")
     return Designs(
         np.ascontiguousarray(targets, np.int32),
         np.ascontiguousarray(values, np.float32),
