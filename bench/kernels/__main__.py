@@ -18,12 +18,14 @@ def main() -> int:
         "-k",
         default="",
         metavar="EXPRESSION",
-        help="choose among one_core, sharing, growth, threads, memory and gpu with 'or'",
+        help="choose among one_core, sharing, growth, threads, memory, gpu and gradients with 'or'",
     )
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
     path, here = args.output / "kernels.json", Path(__file__).parent
-    files = [str(here / f"{name}.py") for name in ("one_core", "sharing", "sizes", "gpu")]
+    files = [
+        str(here / f"{name}.py") for name in ("one_core", "sharing", "sizes", "gpu", "gradients")
+    ]
     options = ["-q", "-k", args.k, "--benchmark-quiet", f"--benchmark-json={path}"]
     with redirect_stdout(sys.stderr):
         status = pytest.main([*files, *options])

@@ -39,7 +39,7 @@ def table(rows: pd.DataFrame) -> str:
         "× best peer": text(rows["speedup"], "{:.2f}"),
         "G multiply-adds/s": text(rows["rate"] / 1e9, "{:.1f}"),
         "of ceiling": text(rows["share"], "{:.0%}"),
-        "MB": text(rows["peak_bytes"] / 1e6, "{:.0f}"),
+        "MB": text(rows["peak_bytes"] / 1e6, "{:.1f}"),
     }
     index = pd.MultiIndex.from_frame(rows[["case", "contestant"]], names=[None, None])
     return pd.DataFrame(columns).set_axis(index).to_string()
