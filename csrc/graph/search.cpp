@@ -289,9 +289,9 @@ Mode search(const Score& scorer, const Graph& start, int patience, uint64_t seed
   return Search(scorer, start, seed, stop).run(patience);
 }
 
-double climbed_score(const Score& scorer, const Graph& graph, int child) {
+double climbed_score(const Score& scorer, const Graph& graph, const Graph& children, int child) {
   std::vector<char> below;
-  descend(children_of(graph), child, below);
+  descend(children, child, below);
   return climb(scorer, scorer.family(child, graph[child]), [&](int u) { return !below[u]; })->score;
 }
 

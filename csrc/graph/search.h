@@ -24,7 +24,7 @@ Mode search(const Score& scorer, const Graph& start, int patience, uint64_t seed
             const std::atomic<bool>& stop);
 
 // The child's score after greedy changes of its parents that keep the graph acyclic.
-double climbed_score(const Score& scorer, const Graph& graph, int child);
+double climbed_score(const Score& scorer, const Graph& graph, const Graph& children, int child);
 
 // The graph `base` after taking each part of the `others` that improves it.
 Graph recombine(const Score& scorer, Graph base, const std::vector<Graph>& others);

@@ -296,8 +296,9 @@ void bind_sampler(py::module_ module) {
            })
       .def("climbed_scores",
            [](const Scorer& scorer, const Graph& graph, int threads) {
+             const Graph children = children_of(graph);
              return array_from(in_parallel(graph.size(), threads, [&](int v, Stop) {
-               return climbed_score(scorer, graph, v);
+               return climbed_score(scorer, graph, children, v);
              }));
            })
       .def("thin",
