@@ -218,6 +218,16 @@ def test_noisy_readings_have_the_likelihood_of_their_full_covariance(linear, ran
     assert model.score(forward) - model.score(fork) == pytest.approx(expected, abs=0.15)
 
 
+def test_chains_that_screen_moves_by_their_earlier_gains(linear, random):
+    """With blanks, a move's gain depends on the rest of the graph, so the screen is inexact."""
+    table = linear({"AB": 0.7, "BC": 0.5, "CD": 0.4}, 4).rows(80, random)[list("ABCD")]
+    table = table.mask(random.random(table.shape) < 0.25).dropna(how="all")
+    model, graphs = mfcd.fit(table, method_options={"mechanism": "linear"})._model, all_graphs(4)
+    assert model.reading_cost
+    weights = softmax([model.score(parents_of(graph)) for graph in graphs])
+    assert_chains_match(model, np.tensordot(weights, graphs, 1))
+
+
 def test_prediction_is_the_regression_interval(linear, random):
     table = linear({"AB": 1.5}, 2).rows(400, random)
     row = mfcd.fit(table, required=[("A", "B")]).predict({"A": 12.0}).loc["B"]
