@@ -22,6 +22,9 @@ def simulate(
     mechanism: Annotated[str, Option(metavar="NAME", help="linear or mlp.")] = "linear",
     edges_per_variable: Annotated[float, Option(metavar="K", help="How dense the graph is.")] = 2,
     noise_std: Annotated[float, Option(metavar="S", help="The system's own noise.")] = 0.01,
+    unequal_noise: Annotated[
+        bool, Option("--unequal-noise", help="Let no variance show the causal order.")
+    ] = False,
     observations: Annotated[int, Option(metavar="N", help="Observational rows.")] = 1000,
     samples: Annotated[int, Option(metavar="N", help="Rows from each experiment.")] = 1,
     oracles: Annotated[
@@ -55,7 +58,15 @@ def simulate(
     from mfcd.simulate.oracles import instruments
 
     system = (
-        random_model(nodes, graph, mechanism, edges_per_variable, noise_std, seed)
+        random_model(
+            nodes,
+            graph,
+            mechanism,
+            edges_per_variable,
+            noise_std,
+            seed,
+            unequal_noise=unequal_noise,
+        )
         if graph in GRAPHS
         else load_network(network_file(graph, Path()))
     )

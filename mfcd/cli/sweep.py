@@ -73,7 +73,7 @@ def sweep(
 
 def _finish(results: pd.DataFrame, curves: pd.DataFrame, folder: Path) -> None:
     from mfcd.simulate.sweep.plots import write_plots
-    from mfcd.simulate.sweep.results import summarise, varying
+    from mfcd.simulate.sweep.results import further_metrics, summarise, varying
     from mfcd.simulate.sweep.spec import PROBLEM
     from mfcd.tables import write_table
 
@@ -83,7 +83,7 @@ def _finish(results: pd.DataFrame, curves: pd.DataFrame, folder: Path) -> None:
     plots = write_plots(results, curves, folder)
 
     shown = summary[[*varying(summary, PROBLEM), "label", "budget", "runs"]].copy()
-    for metric in ("expected_shd", "auprc"):
+    for metric in ("expected_shd", "auprc", *further_metrics(results)):
         half = summary[f"{metric}_ci95"].map(" ± {:.2f}".format, na_action="ignore")
         mean = summary[metric].map("{:.2f}".format, na_action="ignore")
         shown[metric] = mean.astype("string").fillna("") + half.astype("string").fillna("")

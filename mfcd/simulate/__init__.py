@@ -2,7 +2,15 @@
 
 from mfcd.simulate.dream import load_network
 from mfcd.simulate.loop import run
-from mfcd.simulate.metrics import auprc, calibration, calibration_error, expected_shd, mae, rmse
+from mfcd.simulate.metrics import (
+    auprc,
+    calibration,
+    calibration_error,
+    expected_shd,
+    mae,
+    rmse,
+    sid,
+)
 from mfcd.simulate.models import random_model
 from mfcd.simulate.oracles import paper_fidelities
 from mfcd.simulate.ordinary import ordinary_system
@@ -19,4 +27,5 @@ __all__ = [
     "random_model",
     "rmse",
     "run",
+    "sid",
 ]

@@ -4,21 +4,20 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.fidelity import Fidelity
-from mfcd.design import SettledError
+from mfcd.design import SettledError, Strategy
 from mfcd.journal import journal_of
 from mfcd.simulate.checks import not_negative, positive, whole
-from mfcd.simulate.oracles import Oracle, ask_oracle, paper_fidelities
-from mfcd.simulate.scoring import score_graph, score_predictions
+from mfcd.simulate.oracles import Oracle, ask_oracle, paper_fidelities, true_graph
+from mfcd.simulate.scoring import Further, Metric, score_graph, score_predictions
 from mfcd.study import Study
-from mfcd.study.study import space_of
+from mfcd.study.study import copy_of, space_of
 
 REACH = 3  # a variable can be set within this many observed standard deviations of its mean
 
@@ -35,6 +34,24 @@ class Result:
     history: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class Start:
+    """A study that is fitted to its observations, and the time that this took."""
+
+    oracle: Oracle
+    truth: pd.DataFrame | None
+    study: Study
+    fidelities: Sequence[Fidelity]
+    samples: int
+    seed: int
+    seconds: float
+    cpu_seconds: float
+
+    def following(self, strategy: str | Strategy) -> "Start":
+        """With a copy of the study, so that several strategies can share one first fit."""
+        return replace(self, study=copy_of(self.study, strategy))
+
+
 def run(
     oracle: Oracle,
     *,
@@ -45,6 +62,7 @@ def run(
     samples: int = 1,
     seed: int = 0,
     on_round: Callable[[dict[str, float]], object] | None = None,
+    metrics: Sequence[str | Metric] = (),
     **options: Any,
 ) -> Result:
     """Observe the real system, then spend `budget` on experiments of `samples` rows each.
@@ -52,50 +70,87 @@ def run(
     A round is one experiment or, with `batch_budget`, one of `budget / batch_budget` batches.
     `fidelities` are the paper's unless given. `on_round` gets each row of the history as it is
     made, and the other `options` go to `Study`. Errors are scored if the oracle has an `adjacency`.
-    A study that is aimed at a question ends once that is settled.
+    `metrics` are further scores of each fit: "sid", "cpu_seconds", or functions of the posterior
+    and the oracle. A study that is aimed at a question ends once that is settled.
     """
+    not_negative("budget", budget)
+    if batch_budget is not None:
+        positive("batch_budget", batch_budget)
+    further = Further(metrics)
+    fidelities = paper_fidelities() if fidelities is None else fidelities
+    start = begin(oracle, fidelities, observations, samples, seed, **options)
+    return spend(start, budget, batch_budget, further, on_round)
+
+
+def begin(
+    oracle: Oracle,
+    fidelities: Sequence[Fidelity],
+    observations: int,
+    samples: int,
+    seed: int,
+    **options: Any,
+) -> Start:
     started = time.perf_counter()
     if isinstance(oracle, type) or not callable(getattr(oracle, "sample", None)):
         raise InputError(f"an oracle must be an object with a method sample(), not {oracle!r}")
-    not_negative("budget", budget)
-    if batch_budget is not None:
-        batches = math.ceil(budget / positive("batch_budget", batch_budget))
-    fidelities = paper_fidelities() if fidelities is None else fidelities
     if not fidelities or not all(isinstance(each, Fidelity) for each in fidelities):
         raise InputError(f"fidelities must be a list of mfcd.Fidelity, not {fidelities!r}")
     whole("observations", observations, 2)
     table = ask_oracle(
         oracle, observations, {}, fidelities[-1], whole("seed", seed, 0), OBSERVATIONS
     )
-    truth = _truth(oracle, table.columns)
+    truth = true_graph(oracle, table.columns)
     if "bounds" not in options:
         doses = options.setdefault("doses", getattr(oracle, "doses", {}))
         options["bounds"] = _reach(
             table.drop(columns=[*doses, *options.get("fixed", ())], errors="ignore")
         )
+    cpu = time.process_time()
     study = Study(table, fidelities=fidelities, samples=samples, seed=seed, **options)
+    times = time.perf_counter() - started, time.process_time() - cpu
+    return Start(oracle, truth, study, fidelities, samples, seed, *times)
 
+
+def spend(
+    start: Start,
+    budget: float,
+    batch_budget: float | None,
+    further: Further,
+    on_round: Callable[[dict[str, float]], object] | None = None,
+) -> Result:
+    """Carry on with the start's study, which this changes."""
+    started, cpu_seconds = time.perf_counter(), start.cpu_seconds
+    oracle, truth, study = start.oracle, start.truth, start.study
     history: list[dict[str, float]] = []
-    experiments = 0
+    experiments, posterior = 0, study.posterior
     while True:
-        scores = {} if truth is None else score_graph(study.posterior, truth)
+        scores = {} if truth is None else score_graph(posterior, truth)
+        scores |= further.scores(posterior, oracle, truth, cpu_seconds)
         history.append({"cost": float(study.spent), "experiments": experiments} | scores)
         if on_round:
             on_round(history[-1])
         left = max(budget - study.spent, 0)
         if batch_budget is not None:
+            # Rounded, since a third of a budget need not go into it exactly three times.
+            batches = math.ceil(round(budget / batch_budget, 9))
             left = min(left, batch_budget) if len(history) <= batches else 0
+        cpu_seconds -= time.process_time()
         plan = _ask(study, left, 1 if batch_budget is None else None)
+        cpu_seconds += time.process_time()
         if plan.empty:
             break
-        study.tell(_answer(oracle, study, plan, fidelities, samples, seed, experiments))
+        results = _answer(start, plan, experiments)
+        cpu_seconds -= time.process_time()
+        study.tell(results)
+        posterior = study.posterior
+        cpu_seconds += time.process_time()
         experiments += plan["id"].nunique()
 
-    metrics = {"spent": float(study.spent), "experiments": experiments}
+    metrics = {"spent": float(study.spent), "experiments": experiments} | scores
     if truth is not None:
-        predictions = score_predictions(study.posterior, space_of(study), oracle, seed, HELD_OUT)
-        metrics = {"edges": int(truth.to_numpy().sum())} | metrics | scores | predictions
-    metrics["seconds"] = time.perf_counter() - started
+        predictions = score_predictions(posterior, space_of(study), oracle, start.seed, HELD_OUT)
+        metrics = {"edges": int(truth.to_numpy().sum())} | metrics | predictions
+    metrics["seconds"] = start.seconds + time.perf_counter() - started
     return Result(study, metrics, pd.DataFrame(history))
 
 
@@ -108,46 +163,26 @@ def _ask(study: Study, budget: float, n: int | None) -> pd.DataFrame:
             return pd.DataFrame()
 
 
-def _truth(oracle: Oracle, names: pd.Index) -> pd.DataFrame | None:
-    adjacency = getattr(oracle, "adjacency", None)
-    if adjacency is None:
-        return None
-    if isinstance(adjacency, pd.DataFrame):
-        return adjacency.rename(index=str, columns=str) != 0
-    if np.shape(adjacency) != (len(names), len(names)):
-        raise InputError(
-            f"the oracle's adjacency has shape {np.shape(adjacency)}, but there are "
-            f"{len(names)} variables"
-        )
-    return pd.DataFrame(adjacency, names, names) != 0
-
-
 def _reach(table: pd.DataFrame) -> dict[str, tuple[float, float]]:
     mean, std = table.mean(numeric_only=True), table.std(numeric_only=True)
     low, high = mean - REACH * std, mean + REACH * std
     return {name: (low[name], high[name]) for name in std.index[std > 0]}
 
 
-def _answer(
-    oracle: Oracle,
-    study: Study,
-    plan: pd.DataFrame,
-    fidelities: Sequence[Fidelity],
-    samples: int,
-    seed: int,
-    done: int,
-) -> pd.DataFrame:
+def _answer(start: Start, plan: pd.DataFrame, done: int) -> pd.DataFrame:
     """The plan's results, labelled as a laboratory would label them."""
-    by_name = {each.name: each for each in fidelities}
+    oracle, by_name = start.oracle, {each.name: each for each in start.fidelities}
     is_soft = getattr(oracle, "is_soft", lambda variable, value: False)
-    journal, answers = journal_of(study), []
+    journal, answers = journal_of(start.study), []
     ledger, layout = journal.sync(), journal.terms.layout
     for number, (_, asked) in enumerate(plan.drop_duplicates("id").iterrows(), done):
         request, fidelity = ledger.entries[asked["id"]].request, by_name[asked["fidelity"]]
         assert request
         targets = zip(request.variables, request.values, strict=True)
         settings = {layout.variables[at]: layout.shown(at, value) for at, value in targets}
-        rows = ask_oracle(oracle, samples, settings, fidelity, seed, EXPERIMENTS, number)
+        rows = ask_oracle(
+            oracle, start.samples, settings, fidelity, start.seed, EXPERIMENTS, number
+        )
         label = ";".join(f"{v} (soft)" if is_soft(v, x) else v for v, x in settings.items())
         answers.append(rows.assign(id=asked["id"], intervention=label, fidelity=fidelity.name))
     return pd.concat(answers, ignore_index=True)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from mfcd.core.errors import InputError
+from mfcd.core.graphs import find_cycle
 from mfcd.simulate.checks import whole
 
 
@@ -25,6 +26,26 @@ def expected_shd(probabilities: ArrayLike, truth: ArrayLike, *, reversal: int = 
     # Reversed is both missing and extra; where both ways are predicted, it is only extra.
     reversed_edges = np.minimum(p.T, 1 - p)[one_way].sum()
     return float(np.abs(p - true).sum() - (2 - reversal) * reversed_edges)
+
+
+def sid(graph: ArrayLike, truth: ArrayLike) -> float:
+    """The structural intervention distance (Peters and Bühlmann, 2015), computed by `gadjid`.
+
+    It counts the ordered pairs (i, j) for which adjusting for i's parents in `graph` gives the
+    wrong effect of i on j. Both graphs hold 0 and 1. It is NaN when `truth` has a cycle.
+    """
+    try:
+        import gadjid
+    except ImportError as error:
+        raise InputError("the metric sid needs gadjid: pip install 'mfcd[sid]'") from error
+    guess, true = _graphs(graph, truth)
+    if not np.isin(guess, (0, 1)).all():
+        raise InputError("sid takes one graph, of 0 and 1, and not probabilities")
+    if cycle := find_cycle(np.argwhere(guess).tolist()):
+        raise InputError(f"sid takes an acyclic graph, and this has the cycle {cycle}")
+    if find_cycle(np.argwhere(true).tolist()):
+        return float("nan")
+    return float(gadjid.sid(true.astype(np.int8), guess.astype(np.int8), "from row to column")[1])
 
 
 def auprc(probabilities: ArrayLike, truth: ArrayLike) -> float:

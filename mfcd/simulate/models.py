@@ -14,6 +14,8 @@ from mfcd.tables.limits import MAX_VARIABLES
 
 MLP_WIDTH = 5
 WEIGHT_RANGE = (0.5, 2.0)  # of a linear weight's size: no edge is too weak to find
+UNEQUAL_RANGE = (0.5, 2.0)  # of the factor on a variable's noise, where those differ
+CALIBRATION_ROWS = 20_000  # fix each mean and standard deviation to about 1% of the latter
 
 Mechanism = Callable[[np.ndarray], np.ndarray]  # parents (n, k) → the child's mean (n,)
 
@@ -26,15 +28,31 @@ class AdditiveModel(System):
         self.noise_std = noise_std
         self._mechanisms = mechanisms
         self._order = topological_order(adjacency).tolist()
+        self._noise, self._scale = np.full(len(adjacency), noise_std), np.ones(len(adjacency))
+
+    def make_unequal(self, random: np.random.Generator) -> None:
+        """Give each variable noise of its own size, and then scale it, before its children see it,
+        to a standard deviation of `noise_std`. No variance then grows along the causal order."""
+        self._noise = self._noise * np.exp(random.uniform(*np.log(UNEQUAL_RANGE), len(self._noise)))
+        values = self._noise * random.standard_normal((CALIBRATION_ROWS, len(self._noise)))
+        for child in self._order:
+            self._follow(child, values)
+            self._scale[child] = self.noise_std / values[:, child].std()
+            values[:, child] *= self._scale[child]
 
     def _draw(self, n: int, settings: dict[int, float], random: np.random.Generator) -> np.ndarray:
-        values = self.noise_std * random.standard_normal((n, len(self.variables)))
+        values = self._noise * random.standard_normal((n, len(self.variables)))
         for child in self._order:
             if child in settings:
                 values[:, child] = settings[child]
             else:
-                values[:, child] += self._mechanisms[child](values[:, self.adjacency[:, child]])
+                self._follow(child, values)
         return values
+
+    def _follow(self, child: int, values: np.ndarray) -> None:
+        """Turn the child's column from its noise into its value."""
+        values[:, child] += self._mechanisms[child](values[:, self.adjacency[:, child]])
+        values[:, child] *= self._scale[child]
 
 
 def random_model(
@@ -44,11 +62,14 @@ def random_model(
     edges_per_variable: float = 2,
     noise_std: float = 0.01,
     seed: int = 0,
+    *,
+    unequal_noise: bool = False,
 ) -> AdditiveModel:
     """A random system with `variables`, `adjacency` and `sample`.
 
     `graph` is "er" or "sf", `mechanism` "linear" or "mlp". A seed gives the same graph with either
-    mechanism, and the order of the variables says nothing about the causal order.
+    mechanism, and the order of the variables says nothing about the causal order. With
+    `unequal_noise` their variances do not either: each has the standard deviation `noise_std`.
     """
     position("graph", graph, list(GRAPHS))
     position("mechanism", mechanism, list(MECHANISMS))
@@ -56,7 +77,10 @@ def random_model(
     random = np.random.default_rng([whole("seed", seed, 0), 1])
     adjacency = random_graph("nodes", nodes, graph, edges_per_variable, random)
     mechanisms = [MECHANISMS[mechanism](parents, random) for parents in adjacency.sum(axis=0)]
-    return AdditiveModel(adjacency, mechanisms, positive("noise_std", noise_std))
+    model = AdditiveModel(adjacency, mechanisms, positive("noise_std", noise_std))
+    if unequal_noise:
+        model.make_unequal(random)
+    return model
 
 
 def random_graph(

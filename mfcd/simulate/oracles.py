@@ -105,6 +105,21 @@ class System(ABC):
         return finite(f"the value of {self.variables[index]!r}", value)
 
 
+def true_graph(oracle: Oracle, names: pd.Index) -> pd.DataFrame | None:
+    """The oracle's `adjacency` with labels, if it has one."""
+    adjacency = getattr(oracle, "adjacency", None)
+    if adjacency is None:
+        return None
+    if isinstance(adjacency, pd.DataFrame):
+        return adjacency.rename(index=str, columns=str) != 0
+    if np.shape(adjacency) != (len(names), len(names)):
+        raise InputError(
+            f"the oracle's adjacency has shape {np.shape(adjacency)}, but there are "
+            f"{len(names)} variables"
+        )
+    return pd.DataFrame(adjacency, names, names) != 0
+
+
 def ask_oracle(
     oracle: Oracle, n: int, intervention: Mapping[str, Any], fidelity: Fidelity, *stream: int
 ) -> pd.DataFrame:

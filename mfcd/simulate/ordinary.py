@@ -7,13 +7,12 @@ from mfcd.core.errors import InputError, position
 from mfcd.core.graphs import reachable, topological_order
 from mfcd.simulate import variables as classes
 from mfcd.simulate.checks import whole
-from mfcd.simulate.models import random_graph
+from mfcd.simulate.models import CALIBRATION_ROWS, random_graph
 from mfcd.simulate.oracles import System
 from mfcd.simulate.variables import Linear
 
 WEIGHT_RANGE = (0.5, 1.2)  # of a weight's size, on a standardised cause
 NOISE_RANGE = (0.5, 1.2)
-CALIBRATION_ROWS = 20_000  # fix each mean and standard deviation to about 1% of the latter
 DOSE_POINTS = (0.05, 0.25, 0.5, 0.75, 0.95)  # a screen uses the first and the last
 FACTORS, FACTOR_SHARE = 2, 0.6
 HIDDEN_PAIRS = 4

@@ -1,19 +1,82 @@
 """Score a posterior against the system that it describes."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
+from mfcd.core.errors import InputError, position
+from mfcd.core.imports import described, name_of
 from mfcd.design import Space
 from mfcd.posterior import Posterior
 from mfcd.posterior.base import likely_graph
 from mfcd.simulate import metrics
-from mfcd.simulate.oracles import Oracle, System, ask_oracle
+from mfcd.simulate.oracles import Oracle, ask_oracle
 
 HELD_OUT = 10  # experiments whose mean outcome the posterior has to predict
 TRUE_SAMPLES = 200  # behind each true mean
 PARTICLES, SAMPLES = 64, 16  # behind each predicted mean
+SID_GRAPHS = 32  # behind the posterior's mean SID
+
+USUAL = [
+    *("edges", "spent", "experiments", "expected_shd", "shd", "auprc"),
+    *("calibration_error", "rmse", "mae", "seconds"),
+]
+Metric = Callable[[Posterior, Any], float]  # of a fit and the oracle
+
+
+class Further:
+    """The scores that are computed only on request: some by name, and the user's functions."""
+
+    def __init__(self, asked: Sequence[str | Metric]) -> None:
+        if not isinstance(asked, list | tuple):
+            raise InputError(f"metrics must be a list, not {asked!r}")
+        self._own: dict[str, Metric] = {}
+        self.names: list[str] = []
+        for each in asked:
+            name = name_of(each) if callable(each) else each
+            if name in (*USUAL, "cost", *self.names):
+                raise InputError(f"metrics: there is already one called {name!r}")
+            if callable(each):
+                self._own[name] = each
+            else:
+                position("metric", each, ["sid", "cpu_seconds"])
+            self.names.append(name)
+        if "sid" in asked:
+            metrics.sid(*np.zeros((2, 2, 2)))  # so that a missing gadjid shows before any fit
+
+    def scores(
+        self,
+        posterior: Posterior | None,
+        oracle: Oracle,
+        truth: pd.DataFrame | None,
+        cpu_seconds: float,
+    ) -> dict[str, float]:
+        """Without a posterior, those of the empty graph."""
+
+        def score(name: str) -> float:
+            if name in self._own:
+                return np.nan if posterior is None else self._call(name, posterior, oracle)
+            if name == "cpu_seconds":
+                return cpu_seconds
+            return np.nan if truth is None else _mean_sid(posterior, truth)
+
+        return {name: score(name) for name in self.names}
+
+    def _call(self, name: str, posterior: Posterior, oracle: Oracle) -> float:
+        try:
+            return float(self._own[name](posterior, oracle))
+        except Exception as error:
+            raise InputError(f"the metric {name} gave no number: {described(error)}") from error
+
+
+def _mean_sid(posterior: Posterior | None, truth: pd.DataFrame) -> float:
+    if posterior is None:
+        return metrics.sid(np.zeros(truth.shape), truth)
+    true = truth.loc[posterior.variables, posterior.variables]
+    return float(np.mean([metrics.sid(each, true) for each in posterior.sample_graphs(SID_GRAPHS)]))
 
 
 def score_graph(posterior: Posterior, truth: Any) -> dict[str, float]:
@@ -43,11 +106,11 @@ def score_predictions(
     return {"rmse": metrics.rmse(predicted, observed), "mae": metrics.mae(predicted, observed)}
 
 
-def score_empty_graph(system: System) -> dict[str, float]:
+def score_empty_graph(truth: pd.DataFrame) -> dict[str, float]:
     """What guessing that there is no edge scores. It predicts nothing."""
-    nothing = np.zeros(system.adjacency.shape)
-    scores = _graph_scores(nothing, nothing, system.adjacency)
-    return {"edges": int(system.adjacency.sum()), "spent": 0.0, "experiments": 0} | scores
+    nothing = np.zeros(truth.shape)
+    scores = _graph_scores(nothing, nothing, truth.loc[truth.columns])
+    return {"edges": int(truth.to_numpy().sum()), "spent": 0.0, "experiments": 0} | scores
 
 
 def _graph_scores(probabilities: Any, summary: Any, truth: Any) -> dict[str, float]:

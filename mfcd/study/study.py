@@ -236,6 +236,11 @@ def from_store(store: Store, strategy: str | design.Strategy | None = None) -> S
     return study
 
 
+def copy_of(study: Study, strategy: str | design.Strategy) -> Study:
+    """A study in memory with the same records and fit, and another strategy."""
+    return from_store(journal_of(study).store.in_memory(), strategy)
+
+
 def proposal(
     study: Study, budget: float | None, n: int | None
 ) -> tuple[list[Request], design.Plan]:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mfcd.report.style import RULE, VERBATIM
-from mfcd.simulate.sweep.results import CURVE, mean_and_interval, varying
+from mfcd.simulate.sweep.results import CURVE, further_metrics, mean_and_interval, varying
 from mfcd.simulate.sweep.spec import CONTENDER, PROBLEM
 from mfcd.tables.writing import write_figure
 
@@ -39,10 +39,10 @@ def write_plots(results: pd.DataFrame, curves: pd.DataFrame, folder: Path) -> li
 
 
 def _title(problem: pd.Series, telling: list[str]) -> str:
-    shown = problem[[key for key in PROBLEM if key in ("graph", "nodes", *telling)]].dropna()
-    return ", ".join(
-        v if key in ("graph", "mechanism", "mode") else f"{key} {v}" for key, v in shown.items()
-    )
+    shown = problem[[key for key in PROBLEM if key in ("system", "graph", "nodes", *telling)]]
+    bare = ("system", "system_options", "graph", "mechanism", "mode")
+    shown = shown[shown.notna() & (shown != "")]
+    return ", ".join(v if key in bare else f"{key} {v}" for key, v in shown.items())
 
 
 def _on_common_costs(curves: pd.DataFrame) -> pd.DataFrame:
@@ -50,19 +50,23 @@ def _on_common_costs(curves: pd.DataFrame) -> pd.DataFrame:
     costs = pd.DataFrame({"cost": np.union1d(curves["cost"], curves["budget"]).astype(float)})
     runs = [*LINE, "seed"]
     wanted = costs.merge(curves[runs].drop_duplicates(), how="cross")
-    known = curves[[*runs, *CURVE]].astype({"cost": float}).sort_values("cost")
+    known = (
+        curves[[*runs, *CURVE, *further_metrics(curves)]]
+        .astype({"cost": float})
+        .sort_values("cost")
+    )
     return pd.merge_asof(wanted, known, on="cost", by=runs)
 
 
 def _figure(points: pd.DataFrame, lines: list[tuple], along: bool) -> Figure:
-    metrics = [name for name in PANELS if name in points]
+    metrics = [name for name in PANELS if name in points] + further_metrics(points)
     means = mean_and_interval(points.sort_values("cost"), [*LINE, "cost"], metrics)
     figure = Figure(figsize=(4 * len(metrics) + 3.5, 4), layout="constrained")
     for ax, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
         # A contender keeps its look in every figure of the sweep.
         for line, rows in sorted(means.groupby(LINE), key=lambda group: lines.index(group[0])):
             _draw(ax, rows, metric, lines.index(line), along)
-        ax.set(xlabel="cost" if along else "budget", ylabel=PANELS[metric])
+        ax.set(xlabel="cost" if along else "budget", ylabel=PANELS.get(metric, metric))
         ax.grid(color=RULE)
         ax.set_axisbelow(True)
         ax.spines[["top", "right"]].set_visible(False)
@@ -87,7 +91,7 @@ def _draw(ax: Axes, rows: pd.DataFrame, metric: str, look: int, along: bool) -> 
     )
     ax.fill_between(
         rows["cost"],
-        (mean - half).clip(lower=0),
+        (mean - half).clip(lower=0 if metric in PANELS else None),
         mean + half,
         color=COLOURS[colour],
         alpha=0.15,

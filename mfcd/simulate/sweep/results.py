@@ -9,14 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from mfcd.simulate.scoring import USUAL
 from mfcd.simulate.sweep.spec import CONTENDER, PROBLEM, Run
 from mfcd.simulate.sweep.workers import Record
 from mfcd.tables.writing import write_file
 
-METRICS = [
-    *("edges", "spent", "experiments", "expected_shd", "shd", "auprc"),
-    *("calibration_error", "rmse", "mae", "seconds"),
-]
 CURVE = ["cost", "expected_shd", "shd", "auprc"]
 CELL = [*PROBLEM, *CONTENDER, "label", "budget"]  # what the runs of one mean have in common
 
@@ -53,9 +50,10 @@ class Records:
                 notes = {key: record.get(key, "") for key in ("warnings", "error")}
                 results.append(row | record.get("metrics", {}) | notes)
                 curves += [row | step for step in record.get("history", [])]
+        further = runs[0].own.metrics().names
         return (
-            pd.DataFrame(results, columns=[*CELL, "seed", *METRICS, "warnings", "error"]),
-            pd.DataFrame(curves, columns=[*CELL, "seed", *CURVE]),
+            pd.DataFrame(results, columns=[*CELL, "seed", *USUAL, *further, "warnings", "error"]),
+            pd.DataFrame(curves, columns=[*CELL, "seed", *CURVE, *further]),
         )
 
 
@@ -63,7 +61,14 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
     """Over seeds: how many `runs` succeeded, how many `failed`, and each metric's interval."""
     counted = results.assign(runs=results["error"] == "", failed=results["error"] != "")
     counts = counted.groupby(CELL, dropna=False, sort=False)[["runs", "failed"]].sum()
-    return counts.reset_index().merge(mean_and_interval(results, CELL, METRICS), on=CELL)
+    means = mean_and_interval(results, CELL, [*USUAL, *further_metrics(results)])
+    return counts.reset_index().merge(means, on=CELL)
+
+
+def further_metrics(table: pd.DataFrame) -> list[str]:
+    """The columns that the sweep file's `metrics` added."""
+    usual = {*CELL, "seed", *USUAL, *CURVE, "warnings", "error"}
+    return [name for name in table if name not in usual]
 
 
 def mean_and_interval(table: pd.DataFrame, by: list[str], metrics: list[str]) -> pd.DataFrame:

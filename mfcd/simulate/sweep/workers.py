@@ -12,15 +12,19 @@ from multiprocessing.process import BaseProcess
 from typing import Any, cast
 
 from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.core.imports import described
 from mfcd.core.threads import thread_count
 from mfcd.kernels.cuda_device import visible_cards
 from mfcd.simulate import loop
+from mfcd.simulate.oracles import ask_oracle, true_graph
 from mfcd.simulate.scoring import score_empty_graph
 from mfcd.simulate.sweep.spec import Run
 
 CONNECT_SECONDS = 30  # a scheduler may have been started just before
 
 Record = dict[str, Any]  # plain JSON: `metrics`, `history` and `warnings`, or else `error`
+
+_kept: dict[str, loop.Start] = {}
 
 
 def execute(run: Run) -> Record:
@@ -33,21 +37,17 @@ def execute(run: Run) -> Record:
 
 
 def _outcome(run: Run) -> Record:
-    work, system = run.work, run.system()
+    work, further = run.work, run.own.metrics()
     if work["method"] == "empty":
-        metrics = score_empty_graph(system)
+        system = run.system()
+        truth = true_graph(system, ask_oracle(system, 1, {}, run.fidelities()[-1], 0).columns)
+        if truth is None:
+            raise InputError("the empty graph cannot be scored, since the system has no adjacency")
+        metrics = score_empty_graph(truth) | further.scores(None, system, truth, 0.0)
         return {"metrics": metrics, "history": [{"cost": 0.0} | metrics]}
-    import torch
-
-    torch.set_num_threads(1)  # its sums round differently with each number of threads
-    result = loop.run(
-        system,
-        fidelities=run.fidelities(),
-        batch_budget=work["budget"] if work["mode"] == "batch" and work["budget"] else None,
-        method_options=work["options"],
-        **{key: work[key] for key in ("budget", "observations", "samples", "seed")},
-        **{key: work[key] for key in ("method", "strategy", "about")},
-    )
+    start = _first_fit(run).following(run.own.strategy(work["strategy"]))
+    batch = work["budget"] / work["batches"] if work["mode"] == "batch" and work["budget"] else None
+    result = loop.spend(start, work["budget"], batch, further)
     return {
         "metrics": result.metrics,
         "history": result.history.to_dict("records"),
@@ -55,8 +55,26 @@ def _outcome(run: Run) -> Record:
     }
 
 
+def _first_fit(run: Run) -> loop.Start:
+    """A worker keeps its last one, which the next run often shares."""
+    import torch
+
+    torch.set_num_threads(1)  # its sums round differently with each number of threads
+    if (start := _kept.get(run.start_key)) is None:
+        _kept.clear()
+        work = run.work
+        start = _kept[run.start_key] = loop.begin(
+            run.system(),
+            run.fidelities(),
+            method=run.own.method(work["method"]),
+            method_options=work["options"],
+            **{k: work[k] for k in ("observations", "samples", "seed", "about", "max_targets")},
+        )
+    return start
+
+
 def _failure(error: BaseException) -> Record:
-    return {"error": f"{type(error).__name__}: {error}"}
+    return {"error": described(error)}
 
 
 def run_locally(runs: list[Run], workers: int) -> Generator[tuple[Run, Record], None, None]:
@@ -120,6 +138,11 @@ def run_on_dask(runs: list[Run], address: str) -> Generator[tuple[Run, Record], 
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
+        for file in runs[0].own.files():
+            try:
+                client.upload_file(str(file))
+            except Exception as error:
+                raise InputError(f"the cluster cannot import {file}: {described(error)}") from error
         futures = {
             client.submit(execute, run, pure=False, priority=-order): run
             for order, run in enumerate(runs)
