@@ -14,7 +14,7 @@ from mfcd.design.edges import OpenEdges
 from mfcd.design.gain import NEGLIGIBLE
 from mfcd.design.greedy import Arms, JointGreedy
 from mfcd.design.joint import JointGain
-from mfcd.design.search import Optima, maximise
+from mfcd.design.search import ARMS_PER_ROUND, Optima, maximise
 from mfcd.design.space import GRID_POINTS
 from mfcd.kernels import Particles
 
@@ -36,6 +36,8 @@ class Constant:
 
 class CBEDStrategy:
     """The most informative experiment, `args.batch_size` times."""
+
+    _every_node = False  # whether it needs each node's best value, and not just the winner's
 
     def __init__(self, model: Any, env: Any, args: Any, *, backend: str = "auto") -> None:
         position("value_strategy", args.value_strategy, VALUE_STRATEGIES)
@@ -114,7 +116,11 @@ class GreedyCBEDStrategy(CBEDStrategy):
 
 
 class SoftCBEDStrategy(CBEDStrategy):
-    """A draw without replacement from the softmax of the scores at `args.bald_temperature`."""
+    """Nodes drawn without replacement from the softmax of their scores at `args.bald_temperature`,
+    each at its best value. The other values that the search tried are no candidates: scores differ
+    by less than the usual temperature, so the worst would be drawn nearly as often as the best."""
+
+    _every_node = True
 
     def __init__(self, model: Any, env: Any, args: Any, *, backend: str = "auto") -> None:
         super().__init__(model, env, args, backend=backend)
@@ -123,12 +129,15 @@ class SoftCBEDStrategy(CBEDStrategy):
             raise InputError(f"bald_temperature must be positive, not {self.temperature!r}")
 
     def _choose(self, search: "_Search") -> list[tuple[int, int]]:
-        rows, columns = np.nonzero(np.isfinite(search.first.seen))
+        seen, best = search.first.seen, search.first.score
+        # Of tied values the outermost wins, since that shows most of an edge that no particle has.
+        reach = np.abs(search.values - search.values.mean(axis=1, keepdims=True))
+        columns = np.where(seen >= best[:, None] * (1 - TIE), reach, -1).argmax(axis=1)
         # Sorting by Gumbel-perturbed logits draws without replacement, and cannot overflow.
-        keys = search.first.seen[rows, columns] / self.temperature
+        keys = best / self.temperature
         order = np.argsort(-keys - search.random.gumbel(size=len(keys)))
         order = np.resize(order, self.batch_size)  # a batch longer than the list goes round again
-        return list(zip(rows[order], columns[order], strict=True))
+        return list(zip(order, columns[order], strict=True))
 
 
 class _Search:
@@ -159,6 +168,8 @@ class _Search:
             rounds=rounds,
             starts=starts,
             ceiling=self.gain.ceiling,
+            width=len(self.nodes) if strategy._every_node else ARMS_PER_ROUND,
+            every=strategy._every_node,
         )
 
     def score(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -46,6 +46,7 @@ def maximise(
     ceiling: float = np.inf,
     width: int = ARMS_PER_ROUND,
     unordered: np.ndarray | None = None,
+    every: bool = False,
 ) -> Optima:
     """Find the arm and value with the largest score × worth, in `rounds` rounds or fewer.
 
@@ -56,7 +57,7 @@ def maximise(
 
     `earlier` is a search whose scores bound the present ones from above. Arms then enter best bound
     first, and only while they could still win (the lazy greedy rule of Minoux, 1978), which may
-    take some rounds more.
+    take some rounds more. With `every`, each arm has only itself to beat, so all get their best.
     """
     count = len(grid)
     span = grid[:, -1:] - grid[:, :1]
@@ -71,12 +72,12 @@ def maximise(
     seen = np.full(grid.shape, -np.inf)
     waiting = worth > 0
     intake = count if earlier is None else ARMS_PER_ROUND
-    to_beat = -1.0
+    to_beat = np.full(count, -1.0)
 
     while True:
         with stage("gp-ucb"):
             wanted = np.zeros(grid.shape, bool)
-            if to_beat >= 0 and rounds > 0:
+            if to_beat.min() >= 0 and rounds > 0:
                 wanted[_next_values(position, seen, worth, to_beat, ceiling, width)] = True
             promise = np.where(waiting, bound, 0) * worth
             entering = _largest(np.where(waiting, promise, -np.inf), intake, above=to_beat)
@@ -86,7 +87,8 @@ def maximise(
         if not len(arms):
             break
         seen[arms, columns] = score(arms, columns)
-        to_beat = (seen.max(axis=1).clip(0) * worth).max() * (1 + TOLERANCE)
+        to_beat = seen.max(axis=1).clip(0) * worth * (1 + TOLERANCE)
+        to_beat = to_beat if every else np.full(count, to_beat.max())
         rounds -= 1
         intake *= 2
 
@@ -100,16 +102,16 @@ def maximise(
     )
 
 
-def _largest(values: np.ndarray, count: int, above: float) -> np.ndarray:
+def _largest(values: np.ndarray, count: int, above: np.ndarray) -> np.ndarray:
     order = np.argsort(-values, kind="stable")[:count]
-    return order[values[order] > above]
+    return order[values[order] > above[order]]
 
 
 def _next_values(
     position: np.ndarray,
     seen: np.ndarray,
     worth: np.ndarray,
-    to_beat: float,
+    to_beat: np.ndarray,
     ceiling: float,
     width: int,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -117,9 +119,9 @@ def _next_values(
     best = seen.max(axis=1)
     arms = np.flatnonzero(np.isfinite(best))
     hope = best[arms] * (1 + 2 * EXPLORATION * AMPLITUDE)  # spares hopeless arms the algebra
-    arms = arms[hope * worth[arms] >= to_beat]
+    arms = arms[hope * worth[arms] >= to_beat[arms]]
     upper = _upper_bound(position[arms], seen[arms])
-    chosen = _largest(upper.max(axis=1).clip(0, ceiling) * worth[arms], width, to_beat)
+    chosen = _largest(upper.max(axis=1).clip(0, ceiling) * worth[arms], width, to_beat[arms])
     return arms[chosen], upper[chosen].argmax(axis=1)
 
 
