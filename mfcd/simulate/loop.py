@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -46,6 +46,7 @@ class Start:
     seed: int
     seconds: float
     cpu_seconds: float
+    true_means: dict[Any, pd.Series] = field(default_factory=dict)  # which copies share
 
     def following(self, strategy: str | Strategy) -> "Start":
         """With a copy of the study, so that several strategies can share one first fit."""
@@ -148,7 +149,9 @@ def spend(
 
     metrics = {"spent": float(study.spent), "experiments": experiments} | scores
     if truth is not None:
-        predictions = score_predictions(posterior, space_of(study), oracle, start.seed, HELD_OUT)
+        predictions = score_predictions(
+            posterior, space_of(study), oracle, start.true_means, start.seed, HELD_OUT
+        )
         metrics = {"edges": int(truth.to_numpy().sum())} | metrics | predictions
     metrics["seconds"] = start.seconds + time.perf_counter() - started
     return Result(study, metrics, pd.DataFrame(history))

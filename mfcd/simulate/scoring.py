@@ -18,7 +18,7 @@ from mfcd.simulate.oracles import Oracle, ask_oracle
 HELD_OUT = 10  # experiments whose mean outcome the posterior has to predict
 TRUE_SAMPLES = 200  # behind each true mean
 PARTICLES, SAMPLES = 64, 16  # behind each predicted mean
-SID_GRAPHS = 32  # behind the posterior's mean SID
+SID_GRAPHS = 16  # behind the posterior's mean SID
 
 USUAL = [
     *("edges", "spent", "experiments", "expected_shd", "shd", "auprc"),
@@ -85,11 +85,12 @@ def score_graph(posterior: Posterior, truth: Any) -> dict[str, float]:
 
 
 def score_predictions(
-    posterior: Posterior, space: Space, oracle: Oracle, *stream: int
+    posterior: Posterior, space: Space, oracle: Oracle, known: dict[Any, pd.Series], *stream: int
 ) -> dict[str, float]:
     """Errors in the mean of every other variable, under random experiments on the real system.
 
     The experiments depend on `stream` and `space` alone, so all methods face the same ones.
+    `known` keeps their true means for the next call with this oracle and stream.
     """
     names, real = posterior.variables, posterior.data.fidelities[-1]
     random = np.random.default_rng(stream)
@@ -98,8 +99,10 @@ def score_predictions(
         target, doses = space.variables[row], space.doses[row]
         anywhere = random.uniform(space.low[row], space.high[row])
         settings[test, target] = value = anywhere if doses is None else random.choice(doses)
-        rows = ask_oracle(oracle, TRUE_SAMPLES, {names[target]: value}, real, *stream, test + 1)
-        observed[test] = rows[names].mean()
+        if (key := (test, target, value)) not in known:
+            rows = ask_oracle(oracle, TRUE_SAMPLES, {names[target]: value}, real, *stream, test + 1)
+            known[key] = rows[names].mean()
+        observed[test] = known[key]
         observed[test, target] = np.nan
     outcomes = posterior.simulator(PARTICLES, 0)(settings, SAMPLES, 0)
     predicted = outcomes.mean(axis=(1, 2))
