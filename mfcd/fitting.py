@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from mfcd.core.errors import InputError
 from mfcd.core.fidelity import Fidelity
-from mfcd.options import FitOptions
-from mfcd.posterior import Knowledge, Posterior, infer
-from mfcd.tables import Layout, Table, read_table
+from mfcd.core.imports import is_reference
+from mfcd.options import FitOptions, OwnMethod, own_method
+from mfcd.posterior import Knowledge, Posterior, State, from_draws, infer
+from mfcd.tables import Layout, Samples, Table, read_table
 
 
 def fit(
@@ -16,7 +18,7 @@ def fit(
     batch: str | None = None,
     required: Iterable[tuple[str, str]] = (),
     forbidden: Iterable[tuple[str, str]] = (),
-    method: str = "collapsed",
+    method: str | OwnMethod = "collapsed",
     seed: int = 0,
     *,
     intervened: object = None,
@@ -32,7 +34,8 @@ def fit(
         variables: the columns to use, if not all; for an array, the names of its columns.
         batch: a label column whose groups of rows may each have their own offsets.
         required, forbidden: edges, as pairs (cause, effect).
-        method: "collapsed" or "licence".
+        method: "collapsed", "licence", or your own function, or its import path. That takes the
+            table, and returns a bool array of graphs (G, d, d) or `Particles`.
         intervened: instead of an `intervention` column, a mask that is 1 where a variable was set.
 
     Further keywords:
@@ -53,11 +56,28 @@ def fit(
     """
     options |= dict(fidelities=fidelities, variables=variables, batch=batch, method=method)
     checked = FitOptions.check(options | dict(required=required, forbidden=forbidden, seed=seed))
-    layout, samples = read_table(table, checked, intervened)
-    data = layout.dataset(samples)
-    return infer(
-        data, prior_knowledge(layout), method, checked.seed, None, **checked.method_options
-    )
+    function = own_method(method)
+    return posterior_of(*read_table(table, checked, intervened), function)
+
+
+def posterior_of(
+    layout: Layout, samples: Samples, function: OwnMethod | None, warm: State | None = None
+) -> Posterior:
+    """The fit that the layout's options ask for. They only name the user's own `function`."""
+    data, knowledge, options = layout.dataset(samples), prior_knowledge(layout), layout.options
+    if not is_reference(options.method):
+        return infer(data, knowledge, options.method, options.seed, warm, **options.method_options)
+    if function is None:
+        raise InputError(
+            f"this takes a new fit by the study's own method {options.method}, and mfcd runs no "
+            "code that a study file names. Give the function again: load(path, method=...), or "
+            "--method MODULE:FUNCTION"
+        )
+    from mfcd.posterior.own import draw
+
+    table, names = layout.table(samples), layout.variables
+    draws = draw(function, table, names, knowledge, options.seed, options.method_options)
+    return from_draws(data, knowledge, options.seed, draws)
 
 
 def prior_knowledge(layout: Layout) -> Knowledge:

@@ -24,9 +24,12 @@ from pydantic import (
 
 from mfcd.core.errors import InputError, position, unknown
 from mfcd.core.fidelity import DEFAULT_FIDELITIES, LARGEST_COST, Fidelity
+from mfcd.core.imports import imported, is_import_path, reference
 from mfcd.core.kinds import KINDS, Kind
 
 LABELS = ("id", "intervention", "value", "fidelity", "cost", "information", "settles", "status")
+
+OwnMethod = Callable[..., Any]  # the table so far → graphs (G, d, d), or Particles
 
 # In TOML, a key that follows a table belongs to it.
 _MISPLACED = "; put general options above the first [table]"
@@ -123,7 +126,7 @@ class FitOptions(_Section):
     forbidden: list[tuple[Name, Name]] = []
     tiers: list[list[Name]] = []
     edge_priors: list[tuple[Name, Name, Number]] = []
-    method: str = "collapsed"
+    method: str = "collapsed"  # or a reference to the user's function, which is not stored
     method_options: dict[str, JsonValue] = {}
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
 
@@ -167,6 +170,13 @@ class FitOptions(_Section):
         many = isinstance(given, Iterable) and not isinstance(given, str)
         codes = map(_plain, given if many else [given])
         return [str(c) if isinstance(c, float) and not np.isfinite(c) else c for c in codes]
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _named(cls, given: Any) -> Any:
+        if not (isinstance(given, str) or callable(given)):
+            raise InputError(f"should be a name, an import path or a function, not {given!r:.80}")
+        return reference(given) if callable(given) or is_import_path(given) else given
 
     @field_validator("method_options")
     @classmethod
@@ -236,6 +246,15 @@ class StudyOptions(FitOptions):
         return everything or [*(self.soft or ()), *named]  # type: ignore[misc]
 
 
+def own_method(method: object, folder: Path = Path()) -> OwnMethod | None:
+    """The function that the caller's `method` is or names. Never for what a stored study holds."""
+    if not is_import_path(method):
+        return method if callable(method) else None
+    if not callable(function := imported("method", str(method), folder)):
+        raise InputError(f"method: {method!r} should be a function, not {function!r:.80}")
+    return function
+
+
 def read_config(path: str | PathLike[str] | None) -> dict[str, Any]:
     """The options in a TOML file, checked, as keyword arguments of `Study`."""
     if path is None:
@@ -243,6 +262,8 @@ def read_config(path: str | PathLike[str] | None) -> dict[str, Any]:
     given = read_toml(path)
     try:
         StudyOptions.check(given).instruments()
+        if function := own_method(given.get("method"), Path(path).parent):
+            given["method"] = function
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return given

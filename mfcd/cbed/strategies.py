@@ -158,7 +158,7 @@ class _Search:
             particles, samples=strategy.num_samples, seed=strategy._seed, backend=strategy._backend
         )
         # Saturated scores tie, and then the node with the most doubt about its edges wins.
-        probability = np.tensordot(particles.weights, particles._adjacency(), 1).clip(0, 1)
+        probability = np.tensordot(particles.weights, particles.adjacency, 1).clip(0, 1)
         stake = OpenEdges(probability).at_stake()[self.nodes]
         self.preference = 1 + TIE * stake / stake.max()
         self.first = maximise(

@@ -16,12 +16,13 @@ def ask(
     backend: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cuda, cpu or torch.")
     ] = "auto",
+    method: given.OwnMethod = None,
 ) -> None:
     """Plan the next experiments, and reserve their cost."""
     from mfcd.journal import journal_of
     from mfcd.study.study import Study, space_of
 
-    study = open_file(path)
+    study = open_file(path, method)
     with working("Planning"):
         options = {"backend": backend} if isinstance(study, Study) else {}
         plan = study.ask(budget, n, output=output, **options)

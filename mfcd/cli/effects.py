@@ -57,9 +57,10 @@ def _posterior(source: Path, options: dict[str, Any]) -> "Posterior":
 
     if not is_study(source):
         return fit_table(source, options)
+    method = options.pop("method", None)
     if options:
         raise InputError(f"{source} is a study, which has its own options: {', '.join(options)}")
-    return mfcd.load(source).posterior
+    return mfcd.load(source, method=method).posterior
 
 
 def _holds_effects(path: Path) -> bool:

@@ -23,13 +23,13 @@ _FORMATS = {"information": ".3f", "±": ".2g"}
 _HEADINGS = {"intervention": "set", "predicted_std": "±"}
 
 
-def open_file(path: Path) -> Study | Optimizer:
+def open_file(path: Path, method: str | None = None) -> Study | Optimizer:
     from mfcd.journal import Store
     from mfcd.study import study
 
     store = Store.open(path)
     if store.kind == study.KIND:
-        return study.from_store(store)
+        return study.from_store(store, method=method)
     from mfcd.cbo import optimizer
 
     return optimizer.from_store(store)

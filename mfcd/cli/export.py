@@ -29,6 +29,7 @@ def export(
     hidden: Annotated[
         bool, typer.Option("--hidden", help="Add hidden causes to the graph, as variables.")
     ] = False,
+    method: given.OwnMethod = None,
 ) -> None:
     """Write the graph or the data for other programs."""
     import mfcd
@@ -36,7 +37,11 @@ def export(
 
     format = choose_format(format, output)
     # An optimisation has its experiments to give, and nothing else.
-    study = cast("Study", open_file(path)) if format == "experiments" else mfcd.load(path)
+    study = (
+        cast("Study", open_file(path))
+        if format == "experiments"
+        else mfcd.load(path, method=method)
+    )
     if output:
         with working("Exporting"):
             write_export(study, format, output, hidden)

@@ -62,7 +62,8 @@ def gather(
     edge_prior: Annotated[Repeated, many("A,B,P", "A causes B with prior probability P.")] = None,
     tier: Annotated[Repeated, many("A,B,...", "No edge leads to an earlier tier.")] = None,
     method: Annotated[
-        Flag, Option(metavar="NAME", help="collapsed (the default) or licence.")
+        Flag,
+        Option(metavar="NAME", help="collapsed (the default), licence, or your MODULE:FUNCTION."),
     ] = None,
     seed: Annotated[
         int | None, Option(metavar="N", help="The same seed gives the same result.")

@@ -21,6 +21,7 @@ def forecast(
         typer.Option("--output", "-o", metavar="PLOT", help="By default, beside the study."),
     ] = None,
     as_format: given.AsFormat = given.Format.table,
+    method: given.OwnMethod = None,
 ) -> None:
     """Say what a budget is expected to settle, before anything is spent."""
     from matplotlib.figure import Figure
@@ -32,7 +33,7 @@ def forecast(
     from mfcd.tables.writing import check_figure_path, write_figure
 
     output = check_figure_path(output or path.with_name(f"{path.stem}-forecast.png"))
-    study = mfcd.load(path)
+    study = mfcd.load(path, method=method)
     with working("Rehearsing the study"):
         table = study.forecast(budget, rounds=rounds, draws=draws)
     if as_format == given.Format.csv:

@@ -44,6 +44,7 @@ def optimize(
     record: Annotated[Path | None, typer.Option(metavar="FILE", help=_RECORD)] = None,
     output: given.PlanForm = None,
     as_format: given.AsFormat = given.Format.table,
+    method: given.OwnMethod = None,
 ) -> None:
     """Find which variables to set, and to what, for the best outcome."""
     import mfcd
@@ -54,7 +55,7 @@ def optimize(
     from mfcd.tables import as_csv, write_table
 
     allowed, most = plan_limits(budget, n)
-    study = mfcd.load(path)
+    study = mfcd.load(path, method=method)
     left = journal_of(study).left
     if output and not record:
         journal_of(study).check_form_path(output)

@@ -15,6 +15,10 @@ class Format(StrEnum):
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="The study file.")]
 AnyFile = Annotated[Path, Argument(metavar="STUDY", help="The file of a study or an optimisation.")]
 AsFormat = Annotated[Format, Option("--format", help="How to print the result.")]
+OwnMethod = Annotated[
+    str | None,
+    Option(metavar="MODULE:FUNCTION", help="The study's own posterior, for when it needs a fit."),
+]
 PlanBudget = Annotated[
     float | None, Option(metavar="COST", help="The most that this plan may cost.")
 ]

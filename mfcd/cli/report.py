@@ -13,12 +13,13 @@ def report(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE.html", help="By default, beside the study."),
     ] = None,
+    method: given.OwnMethod = None,
 ) -> None:
     """Write a report to share: one HTML file that needs nothing else."""
     import mfcd
     from mfcd.report import write_report
 
-    study = mfcd.load(path)
+    study = mfcd.load(path, method=method)
     output = output or path.with_suffix(".html")
     with working("Writing the report"):
         write_report(study, output)

@@ -34,7 +34,9 @@ def simulate(
     batch_budget: Annotated[
         float | None, Option(metavar="B", help="Plan batches of this cost, not single experiments.")
     ] = None,
-    method: Annotated[str, Option(metavar="NAME", help="collapsed or licence.")] = "collapsed",
+    method: Annotated[
+        str, Option(metavar="NAME", help="collapsed, licence, or your MODULE:FUNCTION.")
+    ] = "collapsed",
     strategy: Annotated[
         str,
         Option(

@@ -26,13 +26,14 @@ def status(
         Path | None,
         typer.Option("--output", "-o", metavar="PLAN", help="Write the pending ones as a form."),
     ] = None,
+    method: given.OwnMethod = None,
 ) -> None:
     """Show what is spent, pending and still uncertain."""
     from mfcd.design import progress
     from mfcd.journal import journal_of
     from mfcd.study import Study
 
-    study = open_file(path)
+    study = open_file(path, method)
     if output:
         journal = journal_of(study)
         journal.check_form_path(output)

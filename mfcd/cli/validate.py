@@ -46,7 +46,8 @@ def validate(
     output = check_figure_path(output or Path(f"{source.stem}-validation.png"))
     with working("Refitting without each set of conditions"):
         if is_study(source):
-            result = validation.validate(mfcd.load(source), folds, level, **options)
+            study = mfcd.load(source, method=options.pop("method", None))
+            result = validation.validate(study, folds, level, **options)
         else:  # one configuration file serves `fit` and `init`
             options = {key: each for key, each in options.items() if key in FitOptions.model_fields}
             result = validation.validate(source, folds, level, **options)

@@ -15,14 +15,25 @@ def is_import_path(name: object) -> bool:
 
 
 def imported(option: str, path: str, folder: Path = Path()) -> Any:
-    """What `path` names. Its module is an installed one, or else a file in `folder`."""
+    """What `path` names. `folder` is searched first, as a script's own is."""
     if str(folder.absolute()) not in sys.path:
-        sys.path.append(str(folder.absolute()))  # last, so that no file there hides a package
+        sys.path.insert(0, str(folder.absolute()))
     invalidate_caches()
     try:
         return resolve_name(path)
     except Exception as error:
         raise InputError(f"{option}: cannot import {path!r}: {described(error)}") from error
+
+
+def reference(code: object) -> str:
+    """How a file names a function or an import path: in brackets, which nothing imports."""
+    if isinstance(code, str):
+        return f"<{code}>"
+    return f"<{getattr(getattr(code, 'func', code), '__module__', '')}:{name_of(code)}>"
+
+
+def is_reference(name: object) -> bool:
+    return isinstance(name, str) and name.startswith("<")
 
 
 def name_of(function: object) -> str:

@@ -12,15 +12,16 @@ Shape = tuple[int | str, ...]  # a name stands for any length
 
 
 def numbers(name: str, value: Any) -> np.ndarray:
-    """`value`, from NumPy, torch, JAX or nested lists, without a copy."""
+    """`value`, from NumPy, torch, JAX, DLPack or lists, without a copy."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
     try:
-        result = np.asarray(value)
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        result = np.from_dlpack(value) if only_dlpack else np.asarray(value)
         if result.dtype.kind in "OV":  # mixed lists and tables; JAX's bfloat16
             result = result.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
     if result.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {result.dtype}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ class Particles(Keyed):
     """Causal models of the same variables, each an acyclic graph with Gaussian mechanisms.
 
     Make them with `Particles.linear`, `Particles.mlp` or `posterior.particles`. Arrays may come
-    from NumPy, torch or JAX, and are copied. `len(particles)` is their number.
+    from NumPy, torch, JAX or anything with DLPack. They are read in place, and only what the
+    edges need is kept. `len(particles)` is their number.
     """
 
     def __init__(self, arrays: Layout, scaling: Scaling, table: dense.Table | None = None) -> None:
@@ -64,6 +65,24 @@ class Particles(Keyed):
     def weights(self) -> np.ndarray:
         """(P,) the particles' probabilities."""
         return self._layout.weights.copy()
+
+    @property
+    def adjacency(self) -> np.ndarray:
+        """(P, d, d) bool: [p, i, j] is whether particle p has the edge i → j."""
+        return self._adjacency()
+
+    def sample(
+        self, n: int, intervention: Mapping[int, float] | None = None, seed: int = 0
+    ) -> np.ndarray:
+        """(P, n, d) samples of each particle, with the variables of `intervention`, by index, set
+        to its values. With one seed, all interventions share their noise."""
+        d = self._layout.index.shape[2]
+        if not isinstance(settings := {} if intervention is None else intervention, Mapping):
+            raise InputError(f"intervention must be like {{0: 1.5}}, not {intervention!r:.80}")
+        targets = [checks.whole("each key of intervention", key, 0, d - 1) for key in settings]
+        values = np.full((1, d), np.nan)
+        values[0, targets] = checks.array("intervention", list(settings.values()), (len(targets),))
+        return self._simulate(values, checks.whole("n", n, 1, backends.MAX_SAMPLES), seed)[0]
 
     @property
     def _group_size(self) -> int:

@@ -46,15 +46,22 @@ class Posterior(ABC):
     """A distribution over causal graphs and their mechanisms. Edge [i, j] is i → j."""
 
     def __init__(
-        self, data: Dataset, scaling: Scaling, edges: np.ndarray, diagnostics: Diagnostics
+        self,
+        data: Dataset,
+        scaling: Scaling,
+        edges: np.ndarray,
+        diagnostics: Diagnostics,
+        weights: np.ndarray | None = None,
     ) -> None:
         """`edges` has a row (draw, cause, effect) per edge of each sampled graph, and
-        `diagnostics.figures["draws"]` counts the graphs, which weigh the same."""
+        `diagnostics.figures["draws"]` counts the graphs, which weigh the same unless they have
+        `weights` that add up to 1."""
         self.variables = list(data.variables)
         self.diagnostics = diagnostics
         self.data = data
         self.scaling = scaling
         self._edges = edges
+        self._weights = weights
         self._draws = int(diagnostics.figures["draws"])
 
     @abstractmethod
@@ -98,8 +105,12 @@ class Posterior(ABC):
     def edge_probabilities(self) -> pd.DataFrame:
         """The probability that the row's variable directly causes the column's."""
         d = len(self.variables)
-        counts = np.bincount(self._edges[:, 1] * d + self._edges[:, 2], minlength=d * d)
-        return pd.DataFrame(counts.reshape(d, d) / self._draws, self.variables, self.variables)
+        draw, cause, effect = self._edges.T
+        if self._weights is None:
+            shares = np.bincount(cause * d + effect, minlength=d * d) / self._draws
+        else:
+            shares = np.bincount(cause * d + effect, self._weights[draw], d * d).clip(0.0, 1.0)
+        return pd.DataFrame(shares.reshape(d, d), self.variables, self.variables)
 
     def confounding(self) -> pd.DataFrame:
         """The probability that the row's and the column's variable share a hidden cause."""
@@ -161,7 +172,8 @@ class Posterior(ABC):
         draw, source, target = self._edges.T
         d = len(self.variables)
         starts = np.tile(np.arange(d) == cause, (self._draws, 1))
-        return np.asarray(reached(draw * d + source, draw * d + target, starts).mean(axis=0))
+        paths = reached(draw * d + source, draw * d + target, starts)
+        return np.asarray(np.average(paths, axis=0, weights=self._weights))
 
     def effects(
         self,
@@ -250,6 +262,8 @@ class Posterior(ABC):
         """`count` of the sampled graphs, spread evenly over the chains, in random order."""
         random = np.random.default_rng(_check_seed(seed))
         grid = (np.arange(_check_count(count)) + random.random()) * self._draws / count
+        if self._weights is not None:
+            grid = np.searchsorted(self._weights.cumsum()[:-1] * self._draws, grid, "right")
         return random.permutation(grid.astype(np.intp))
 
 
@@ -271,6 +285,13 @@ def _check_level(level: float) -> float:
     if not isinstance(level, Real) or not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, not {level!r}")
     return float(level)
+
+
+def declared_reading_std(data: Dataset, scaling: Scaling) -> np.ndarray:
+    """(M, d) in model scale, at each variable's centre: 0 if undeclared, inf if unmeasured."""
+    declared = np.array([declared_noise(each, data.variables) for each in data.fidelities])
+    slope = scaling.slope(scaling.to_user(np.zeros(len(data.variables))))
+    return np.where(np.isnan(declared), 0, declared) * slope
 
 
 def likely_graph(posterior: Posterior) -> nx.DiGraph:

@@ -31,7 +31,8 @@ from mfcd.posterior.rewiring import Fixed, joined, rewired, rows_of
 if TYPE_CHECKING:
     from mfcd.kernels import Particles
 
-Method = Callable[[Dataset, Knowledge], Posterior]
+# Also gets, for each column, the variable that it belongs to.
+Method = Callable[[Dataset, Knowledge, np.ndarray], Posterior]
 _COLUMNS = "treated_columns"
 
 
@@ -47,7 +48,7 @@ def treated(data: Dataset, knowledge: Knowledge, method: Method, warn: bool) -> 
     entering = _always_set(dosed, kept)
     scales = dose_scales(entering)
     entering = replace(entering, values=_on_scales(entering.values, scales.fitted))
-    inner = method(entering, indicators.knowledge(knowledge).take(kept))
+    inner = method(entering, indicators.knowledge(knowledge).take(kept), indicators.variable[kept])
     by_label = DosedPosterior(dosed, inner, kept, scales, aliases, remarks)
     return LabelledPosterior(data, by_label, indicators)
 

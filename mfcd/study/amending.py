@@ -28,8 +28,13 @@ class _Rereading(StudyOptions):
     refuses_codes = False  # the study has accepted these rows
 
 
-def amendment(terms: StudyTerms, ledger: Ledger, changes: Mapping[str, Any]) -> list[Record]:
-    """No records if nothing changes. An option that is None goes back to its default."""
+def amendment(
+    terms: StudyTerms, ledger: Ledger, changes: Mapping[str, Any], other_function: bool = False
+) -> list[Record]:
+    """No records if nothing changes. An option that is None goes back to its default.
+
+    `other_function` is a change of method even under the same name.
+    """
     old, before = terms.layout, terms.options.model_dump(mode="json")
     options = StudyOptions.check(before | dict(changes))
     given = _differences(before, options)
@@ -50,7 +55,8 @@ def amendment(terms: StudyTerms, ledger: Ledger, changes: Mapping[str, Any]) -> 
         renamed = _renamed_fidelities(old, new, ledger, renamed)
         new, samples = _read_again(old, new, ledger.samples(), renamed)
         restated = list(_restated(old, new, ledger, samples, renamed))
-    if not (changed := _differences(before, new.options)):
+    changed = {"method": [before["method"], new.options.method]} if other_function else {}
+    if not (changed := changed | _differences(before, new.options)):
         return []
     settings = stored_settings(new) | {"former_names": renamed}
     refit = bool(restated or changed.keys() & _MODEL)

@@ -2,8 +2,10 @@
 
 from contextlib import suppress
 
+from mfcd.fitting import posterior_of
 from mfcd.journal import Journal, Ledger, Record
-from mfcd.posterior import Posterior, State, infer, readable, restore
+from mfcd.options import OwnMethod
+from mfcd.posterior import Posterior, State, readable, restore
 from mfcd.profiling import step
 from mfcd.study.terms import StudyTerms
 from mfcd.study.uncertainty import uncertainty
@@ -14,7 +16,8 @@ _LATEST, _PLANNED = "latest", "planned"
 
 
 class Fits:
-    def __init__(self, journal: Journal[StudyTerms]) -> None:
+    def __init__(self, journal: Journal[StudyTerms], function: OwnMethod | None) -> None:
+        self.function = function
         self._journal = journal
         # With the ledger and its revision. After a rollback, another ledger counts anew.
         self._held: tuple[Ledger, int, Posterior] | None = None
@@ -34,11 +37,8 @@ class Fits:
     def fit(self, warm: State | None = None) -> Posterior:
         with self._journal.store.reading():
             ledger, terms = self._journal.sync(), self._journal.terms
-            revision, data = ledger.revision, terms.layout.dataset(ledger.samples())
-        options = terms.options
-        posterior = infer(
-            data, terms.knowledge, options.method, options.seed, warm, **options.method_options
-        )
+            revision, samples = ledger.revision, ledger.samples()
+        posterior = posterior_of(terms.layout, samples, self.function, warm)
         self._held = ledger, revision, posterior
         return posterior
 

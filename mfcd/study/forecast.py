@@ -15,6 +15,7 @@ from mfcd.activity import counted
 from mfcd.core.errors import MfcdWarning
 from mfcd.core.fidelity import declared_noise
 from mfcd.journal import Journal, Request
+from mfcd.options import OwnMethod
 from mfcd.posterior import Posterior
 from mfcd.study import planning
 from mfcd.study.amending import amendment
@@ -29,6 +30,7 @@ UNTRIED_NOISE = 0.1  # standard deviations, as the planner assumes of a fidelity
 def forecast(
     journal: Journal[StudyTerms],
     posterior: Posterior,
+    function: OwnMethod | None,
     strategy: str | design.Strategy,
     budget: float,
     rounds: int,
@@ -40,7 +42,9 @@ def forecast(
         steps = pd.DataFrame(
             step
             for seed in counted("rehearsal", seeds.spawn(draws))
-            for step in _rehearsal(journal, _World(posterior, seed), strategy, budget, rounds)
+            for step in _rehearsal(
+                journal, _World(posterior, seed), function, strategy, budget, rounds
+            )
         )
     by_round = steps.groupby("round")
     table = by_round.mean().dropna(axis=1)
@@ -111,13 +115,14 @@ class _World:
 def _rehearsal(
     journal: Journal[StudyTerms],
     world: _World,
+    function: OwnMethod | None,
     strategy: str | design.Strategy,
     budget: float,
     rounds: int,
 ) -> Iterator[dict[str, float]]:
     copy = Journal(journal.store.in_memory(), StudyTerms)
     copy.write(*amendment(copy.terms, copy.sync(), {"budget": None}))
-    fits, posterior, terms = Fits(copy), world.posterior, copy.terms
+    fits, posterior, terms = Fits(copy, function), world.posterior, copy.terms
     cost, experiments, requests = 0.0, 0, copy.sync().pending
     for step in counted("fit", range(rounds + 1)):
         if step:

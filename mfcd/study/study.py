@@ -13,11 +13,12 @@ import pandas as pd
 from mfcd import design
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.fidelity import Fidelity
+from mfcd.core.imports import is_reference
 from mfcd.journal import Client, Journal, Request, Store, journal_of, plan_limits
 from mfcd.journal.records import data_record, labels_record
 from mfcd.journal.store import refuse_existing
 from mfcd.journal.views import plan_table
-from mfcd.options import StudyOptions
+from mfcd.options import OwnMethod, StudyOptions, own_method
 from mfcd.posterior import Posterior
 from mfcd.profiling import step
 from mfcd.study import planning
@@ -76,7 +77,8 @@ class Study(Client[StudyTerms]):
         with step("read"):
             layout, samples = read_table(table, StudyOptions.check(options | given), intervened)
         records = [data_record(samples), *([labels_record(layout.labels)] if layout.labels else [])]
-        self._set_up(Store.create(KIND, stored_settings(layout), records), strategy)
+        store = Store.create(KIND, stored_settings(layout), records)
+        self._set_up(store, strategy, own_method(options.get("method")))
 
         # Fit first, so that data or options that cannot be fitted leave no file behind.
         for remark in self._journal.terms.laboratory.remarks(self._fits.fit().data):
@@ -85,9 +87,11 @@ class Study(Client[StudyTerms]):
         if path is not None:
             self._journal.store.move_to(path)
 
-    def _set_up(self, store: Store, strategy: str | design.Strategy | None) -> None:
+    def _set_up(
+        self, store: Store, strategy: str | design.Strategy | None, function: OwnMethod | None
+    ) -> None:
         self._journal = Journal(store, StudyTerms)
-        self._fits = Fits(self._journal)
+        self._fits = Fits(self._journal, function)
         # In place of the stored one, which an amendment by another process may change.
         self._strategy = None if strategy == self._journal.terms.options.strategy else strategy
 
@@ -145,7 +149,8 @@ class Study(Client[StudyTerms]):
         for name, given in (("rounds", rounds), ("draws", draws)):
             if not isinstance(given, Integral) or not 1 <= given <= 1000:
                 raise InputError(f"{name} must be a whole number from 1 to 1000, not {given!r}")
-        return forecast(self._journal, self.posterior, self._planner(), amount, rounds, draws)
+        methods = self._fits.function, self._planner()
+        return forecast(self._journal, self.posterior, *methods, amount, rounds, draws)
 
     def amend(self, **options: Any) -> pd.DataFrame:
         """Change options, and keep the data, the spending and the pending experiments.
@@ -156,20 +161,26 @@ class Study(Client[StudyTerms]):
         strategy = options.get("strategy")
         if strategy is not None:
             options["strategy"] = _name(strategy)
+        fits, held = self._fits, self._fits.function
+        if function := own_method(options.get("method")):
+            fits = fits if function == held else Fits(self._journal, function)
         with self._journal.writing() as ledger:
             old, revision, known = self._journal.terms, ledger.revision, len(self.amendments)
             remarks: list[str] = []
-            if records := amendment(old, ledger, options):
+            if records := amendment(
+                old, ledger, options, held is not None and fits is not self._fits
+            ):
                 before = ledger.samples()
                 self._journal.write(*records)
                 laboratory = self._journal.terms.laboratory  # which checks the new options
                 if self._journal.sync().revision != revision:
-                    self._fits.fit()
-                    self._fits.keep(planned=True)
+                    fits.fit()
+                    fits.keep(planned=True)
                 remarks += consequences(old, self._journal.terms, before, ledger.samples())
                 if options.keys() & {"bounds", "doses", "kinds", "treatments"}:
                     data = self._journal.terms.layout.dataset(ledger.samples())
                     remarks += [*laboratory.remarks(data), *laboratory.narrowing(old.laboratory)]
+        self._fits = fits
         if "strategy" in options:
             self._strategy = None if isinstance(strategy, str) else strategy
         return self._amended(known, remarks)
@@ -182,7 +193,10 @@ class Study(Client[StudyTerms]):
     @property
     def options(self) -> dict[str, Any]:
         """The options in force, as keywords of `Study` and `amend`."""
-        return self._journal.terms.options.model_dump(mode="json") | {"strategy": self._chooser()}
+        options = self._journal.terms.options.model_dump(mode="json")
+        if is_reference(options["method"]) and self._fits.function:
+            options["method"] = self._fits.function
+        return options | {"strategy": self._chooser()}
 
     @property
     def data(self) -> pd.DataFrame:
@@ -225,20 +239,35 @@ class Study(Client[StudyTerms]):
         return table
 
 
-def load(path: str | PathLike[str], *, strategy: str | design.Strategy | None = None) -> Study:
-    """Open a study file. A `strategy` of your own is not stored, so pass it again."""
-    return from_store(Store.open(path, KIND), strategy)
+def load(
+    path: str | PathLike[str],
+    *,
+    strategy: str | design.Strategy | None = None,
+    method: str | OwnMethod | None = None,
+) -> Study:
+    """Open a study file. A `strategy` or a `method` of your own is not stored, so pass it again.
+
+    Without the method, all works that needs no new fit. No code that the file names is run.
+    """
+    return from_store(Store.open(path, KIND), strategy, method)
 
 
-def from_store(store: Store, strategy: str | design.Strategy | None = None) -> Study:
+def from_store(
+    store: Store,
+    strategy: str | design.Strategy | None = None,
+    method: str | OwnMethod | None = None,
+) -> Study:
     study = Study.__new__(Study)
-    study._set_up(store, strategy)
+    study._set_up(store, strategy, function := own_method(method))
+    stored = journal_of(study).terms.options.method
+    if method not in (None, stored) and not (function and is_reference(stored)):
+        raise InputError(f"this study's method is {stored}; to change that, amend the study")
     return study
 
 
 def copy_of(study: Study, strategy: str | design.Strategy) -> Study:
     """A study in memory with the same records and fit, and another strategy."""
-    return from_store(journal_of(study).store.in_memory(), strategy)
+    return from_store(journal_of(study).store.in_memory(), strategy, study.options["method"])
 
 
 def proposal(

@@ -11,10 +11,10 @@ import pandas as pd
 from mfcd.activity import counted
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning
-from mfcd.fitting import prior_knowledge
+from mfcd.fitting import posterior_of
 from mfcd.journal import journal_of
-from mfcd.options import FitOptions
-from mfcd.posterior import Posterior, infer
+from mfcd.options import FitOptions, OwnMethod, own_method
+from mfcd.posterior import Posterior
 from mfcd.study import Study
 from mfcd.study.suspects import without_wild_rows
 from mfcd.tables import Layout, Samples, Table, read_table
@@ -60,13 +60,14 @@ def validate(
     if not isinstance(level, Real) or not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, not {level!r}")
     layout, samples = _read(source, options)
+    function = own_method((source.options if isinstance(source, Study) else options).get("method"))
     data, seed = layout.dataset(samples), layout.options.seed
     conditions, parts = Conditions.of(data), []
     for number, held in enumerate(counted("fold", conditions.folds(int(folds), seed)), 1):
         fold = Fold(data, conditions, held, level)
         _remark_on_untried(data, fold)
         try:
-            posterior = _refit(layout, samples.take(fold.training))
+            posterior = _refit(layout, samples.take(fold.training), function)
         except InputError as error:
             names = ", ".join(conditions.names[each] for each in held)
             raise InputError(f"without the rows of {names}: {error}") from None
@@ -92,12 +93,10 @@ def _read(source: Study | Table, options: dict[str, Any]) -> tuple[Layout, Sampl
     return layout, tame
 
 
-def _refit(layout: Layout, samples: Samples) -> Posterior:
+def _refit(layout: Layout, samples: Samples, function: OwnMethod | None) -> Posterior:
     """Never from a warm start, which would have seen the held-out rows."""
-    data, options = layout.dataset(samples), layout.options
     with warnings.catch_warnings(action="ignore", category=MfcdWarning):
-        knowledge = prior_knowledge(layout)
-        return infer(data, knowledge, options.method, options.seed, None, **options.method_options)
+        return posterior_of(layout, samples, function)
 
 
 def _remark_on_untried(data: Dataset, fold: Fold) -> None:

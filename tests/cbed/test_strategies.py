@@ -1,3 +1,5 @@
+import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +10,7 @@ from scipy.stats import norm
 
 import mfcd
 from mfcd.cbed import CBEDStrategy, GreedyCBEDStrategy, SoftCBEDStrategy
+from mfcd.design.search import TOLERANCE
 
 D = 6
 NODES = list(range(D))
@@ -107,6 +110,31 @@ def test_soft_batches_follow_the_softmax():
     shares = np.bincount([batch[0] for batch in batches], minlength=D) / 200
     expected = softmax(scores / 0.3)
     assert (np.abs(shares - expected) < 4 * np.sqrt(expected * (1 - expected) / 200)).all()
+
+
+def test_soft_picks_are_as_good_as_a_dense_grid_of_their_node(capsys):
+    example = Path(__file__).parents[2] / "examples" / "cbed_batches.py"
+    names = runpy.run_path(example, run_name="__main__")
+    assert capsys.readouterr().out.count("set node") == 4
+    for seed in (1, 2):
+        for _, value, nats, best in names["picks"](names["stand_in"](seed)):
+            assert value != 0 and nats >= (1 - TOLERANCE) * best
+
+
+def test_soft_picks_find_a_value_inside_the_range_and_break_ties_outwards():
+    """Nodes 0 and 4 may each act by a bump: one wide around 3, and one lower around −4."""
+    bumps = model()
+    b2 = np.zeros((4, D, 1))
+    w1, b1, w2 = np.ones((4, D, D, 3)), np.zeros((4, D, 3)), np.zeros((4, D, 3, 1))
+    for child, peak, slope in [(1, 3, 0.2), (2, -4, 0.1)]:
+        present = bumps.dags[:, :, child].any(axis=1)
+        b1[:, child] = np.array([5, 0, -5]) - peak
+        w2[present, child, :, 0] = slope * np.array([1, -2, 1])
+    bumps.posterior[1][:] = (w1, b1), (), (w2, b2)
+    args = arguments(batch_size=D, num_intervention_values=12)
+    picks = dict(flatten(SoftCBEDStrategy(bumps, None, args).acquire(NODES, 0)))
+    assert [picks[0], picks[4]] == pytest.approx([3, -4], abs=0.7)
+    assert abs(picks[3]) == abs(picks[5]) == 10  # without effects, every value scores the same
 
 
 def test_a_soft_batch_may_be_cold_and_longer_than_the_list_of_nodes():

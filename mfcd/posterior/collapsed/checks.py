@@ -70,13 +70,18 @@ def misfit(
     return {"outliers": len(strays), "temperature": float(entered)}
 
 
-def _fidelities(model: Model, trusted: np.ndarray) -> Iterator[str]:
+def untrusted(model: Model, trusted: np.ndarray) -> Iterator[str]:
     names = [each.name for each in model.samples.whole.fidelities]
     for level in np.flatnonzero(~trusted):
         yield (
             f"fidelity {names[level]!r} follows another graph than the real system, "
             "so its data are left out and it will not be suggested"
         )
+
+
+def _fidelities(model: Model, trusted: np.ndarray) -> Iterator[str]:
+    names = [each.name for each in model.samples.whole.fidelities]
+    yield from untrusted(model, trusted)
     folded = np.nan_to_num(declared(model.samples), posinf=0).any(axis=1)
     for level in np.flatnonzero(folded & ~model.cascade.noisy):
         yield (

@@ -11,7 +11,7 @@ from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.scaling import Scaling
 from mfcd.model.columns import standardising
-from mfcd.posterior.base import State
+from mfcd.posterior.base import State, declared_reading_std
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.posterior.licence import inputs
 from mfcd.posterior.licence.likelihood import arrange
@@ -68,7 +68,7 @@ def _fit(model: Model, data: Dataset, knowledge: Knowledge, seed: int, warm: Sta
         psi = first_guess(model, data, scaling, knowledge, seed)
 
     working = Model(data, knowledge, options, device)
-    blocks = arrange(data, scaling, inputs.reading_std(data, scaling), model.mechanisms, device)
+    blocks = arrange(data, scaling, declared_reading_std(data, scaling), model.mechanisms, device)
     psi = train(working, blocks, psi.to(device), steps, seed)
     if not options.cascade:  # or the lower levels would speak through the restarts' weights
         psi[1:, :, :-1] = psi[:1, :, :-1]

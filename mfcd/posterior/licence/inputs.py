@@ -1,4 +1,4 @@
-"""Checking the data, and its reading noise on the model's scale."""
+"""Checking the data."""
 
 from dataclasses import replace
 
@@ -6,8 +6,6 @@ import numpy as np
 
 from mfcd.core.dataset import Dataset
 from mfcd.core.errors import InputError
-from mfcd.core.fidelity import declared_noise
-from mfcd.core.scaling import Scaling
 from mfcd.model.columns import inert_variables, refuse_redundant
 from mfcd.posterior.knowledge import Knowledge
 
@@ -33,10 +31,3 @@ def check(data: Dataset, knowledge: Knowledge) -> tuple[Knowledge, list[str]]:
     inert = inert_variables(data, notes)
     refuse_redundant(data, np.logical_not(inert.all(axis=0)))
     return replace(knowledge, forbidden=knowledge.forbidden | inert & ~knowledge.required), notes
-
-
-def reading_std(data: Dataset, scaling: Scaling) -> np.ndarray:
-    """(M, d) in model scale, at each variable's centre: 0 if undeclared, inf if unmeasured."""
-    declared = np.array([declared_noise(each, data.variables) for each in data.fidelities])
-    slope = scaling.slope(scaling.to_user(np.zeros(len(data.variables))))
-    return np.where(np.isnan(declared), 0, declared) * slope

@@ -10,9 +10,8 @@ from torch import Tensor
 from mfcd.core.dataset import Dataset
 from mfcd.core.scaling import Scaling
 from mfcd.kernels import Particles
-from mfcd.posterior.base import About, Diagnostics, Posterior, State
+from mfcd.posterior.base import About, Diagnostics, Posterior, State, declared_reading_std
 from mfcd.posterior.knowledge import Knowledge
-from mfcd.posterior.licence import inputs
 from mfcd.posterior.licence.chain import Chain, Prior
 from mfcd.posterior.licence.model import Model
 from mfcd.posterior.licence.noise import Noise
@@ -87,11 +86,11 @@ class LicencePosterior(Posterior):
             model.mechanisms.particles(model.mechanisms.split(phi[:, m]), graphs[:, m], weights)
             for m in levels
         ]
-        reading_std = inputs.reading_std(self.data, self.scaling)[levels] if all_levels else None
+        reading_std = declared_reading_std(self.data, self.scaling)[levels] if all_levels else None
         return Particles._stack(stack, self.scaling, reading_std, size)
 
     def _simulated_graphs(self, count: int, seed: int) -> np.ndarray:
-        return self.particles(count, seed)._adjacency()
+        return self.particles(count, seed).adjacency
 
     def _groups(
         self, restart: int, groups: int, size: int, about: About, noise: Noise
