@@ -5,7 +5,7 @@ import pandas as pd
 
 
 class Chain:
-    """V0 → V1 → …, in which observations alone cannot tell the direction."""
+    """V0 → V1 → …, which observations cannot tell from the reverse chain."""
 
     def __init__(self, seed, length=4):
         self.slopes = np.random.default_rng(seed).uniform(0.5, 0.9, length)

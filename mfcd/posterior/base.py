@@ -262,9 +262,10 @@ class Posterior(ABC):
         """`count` of the sampled graphs, spread evenly over the chains, in random order."""
         random = np.random.default_rng(_check_seed(seed))
         grid = (np.arange(_check_count(count)) + random.random()) * self._draws / count
-        if self._weights is not None:
-            grid = np.searchsorted(self._weights.cumsum()[:-1] * self._draws, grid, "right")
-        return random.permutation(grid.astype(np.intp))
+        if self._weights is None:
+            return random.permutation(grid.astype(np.intp))
+        ends = self._weights.cumsum()[:-1] * self._draws
+        return random.permutation(np.searchsorted(ends, grid, "right"))
 
 
 def _check_count(count: int) -> int:

@@ -33,7 +33,8 @@ class AdditiveModel(System):
     def make_unequal(self, random: np.random.Generator) -> None:
         """Give each variable noise of its own size, and then scale it, before its children see it,
         to a standard deviation of `noise_std`. No variance then grows along the causal order."""
-        self._noise = self._noise * np.exp(random.uniform(*np.log(UNEQUAL_RANGE), len(self._noise)))
+        low, high = np.log(UNEQUAL_RANGE)
+        self._noise = self._noise * np.exp(random.uniform(low, high, len(self._noise)))
         values = self._noise * random.standard_normal((CALIBRATION_ROWS, len(self._noise)))
         for child in self._order:
             self._follow(child, values)

@@ -61,11 +61,11 @@ def test_an_amended_study_is_as_one_that_started_so(pairs, options):
 def test_only_a_change_to_the_model_is_fitted(asked, monkeypatch):
     study, _ = asked
     with monkeypatch.context() as patch:
-        patch.delattr(mfcd.study.fits, "infer")
+        patch.delattr(mfcd.study.fits, "posterior_of")
         study.amend(budget=90, samples=4, fixed=["D"], strategy="random")
         assert len(mfcd.load(study.path).ask()) == 1
     study.amend(required=[("B", "A")])
-    monkeypatch.delattr(mfcd.study.fits, "infer")
+    monkeypatch.delattr(mfcd.study.fits, "posterior_of")
     assert probabilities(mfcd.load(study.path)).at["B", "A"] == 1
     assert len(study.history) == 2
 

@@ -247,6 +247,12 @@ def test_arrays_pass_by_dlpack_without_a_copy(pairs):
         assert torch.from_dlpack(ours).data_ptr() == ours.ctypes.data
 
 
+def test_the_manual_runs_as_written():
+    page = (Path(__file__).parents[2] / "docs" / "own-posterior.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["study"].posterior.edge_probabilities().loc["X1", "X2"] == 0.75
+
+
 def test_the_example_orients_an_edge_by_experiment(pairs, capsys):
     pytest.importorskip("flopsearch")
     example = runpy.run_path(

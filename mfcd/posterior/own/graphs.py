@@ -25,7 +25,7 @@ def with_mechanisms(data: Dataset, knowledge: Knowledge, seed: int, draws: Draws
         raise InputError(
             f"a fit needs at least {FEWEST_ROWS} rows; the table has {len(data.values)}"
         )
-    within = replace(knowledge, forbidden=~draws.graphs.any(axis=0))
+    within = replace(knowledge, forbidden=draws.graphs.sum(axis=0) == 0)
     with stage("fit"):
         start = Start(data, within, Explorer(seed, chains=2, effort=1), "auto", notes=[])
         start.sketch(None)

@@ -56,7 +56,9 @@ class ModelsPosterior(Posterior):
         reading_std = declared_reading_std(self.data, self.scaling) if all_levels else None
         levels = len(self.data.fidelities) if all_levels else 1
         arrays = layout.assemble(
-            *(self._saved[name] for name in ("families", "parents", "numbers")),
+            self._saved["families"],
+            self._saved["parents"],
+            self._saved["numbers"],
             np.tile(self._saved["index"][chosen], (levels, 1, 1)),
             reading_std,
             weights,

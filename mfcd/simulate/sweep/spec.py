@@ -165,11 +165,13 @@ def _expand(
         settings = _checked(dict(zip(axes, values, strict=True)))
         own.load(settings)
         source: tuple = ()
-        if settings["system"]:
-            size = {} if is_import_path(settings["system"]) else {k: settings[k] for k in SIZE}
-            if size:
-                random_model(**size)
-            settings |= dict.fromkeys(["graph", *MODEL, "knockdowns"]) | size
+        unused = dict.fromkeys(["graph", *MODEL, "knockdowns"])
+        if is_import_path(settings["system"]):
+            settings |= unused
+        elif settings["system"]:
+            used = {key: settings[key] for key in SIZE}
+            random_model(**used)  # which checks them
+            settings |= unused | used
         elif settings["graph"] in GRAPHS:
             random_model(graph=settings["graph"], **{key: settings[key] for key in MODEL})
             settings["knockdowns"] = None
