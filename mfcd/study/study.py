@@ -161,15 +161,13 @@ class Study(Client[StudyTerms]):
         strategy = options.get("strategy")
         if strategy is not None:
             options["strategy"] = _name(strategy)
-        fits, held = self._fits, self._fits.function
-        if function := own_method(options.get("method")):
-            fits = fits if function == held else Fits(self._journal, function)
+        function, held = own_method(options.get("method")), self._fits.function
+        fits = self._fits if function in (None, held) else Fits(self._journal, function)
+        other_function = held is not None and fits is not self._fits
         with self._journal.writing() as ledger:
             old, revision, known = self._journal.terms, ledger.revision, len(self.amendments)
             remarks: list[str] = []
-            if records := amendment(
-                old, ledger, options, held is not None and fits is not self._fits
-            ):
+            if records := amendment(old, ledger, options, other_function):
                 before = ledger.samples()
                 self._journal.write(*records)
                 laboratory = self._journal.terms.laboratory  # which checks the new options
@@ -247,7 +245,7 @@ def load(
 ) -> Study:
     """Open a study file. A `strategy` or a `method` of your own is not stored, so pass it again.
 
-    Without the method, all works that needs no new fit. No code that the file names is run.
+    Without the method, everything works that needs no new fit. No code that the file names is run.
     """
     return from_store(Store.open(path, KIND), strategy, method)
 

@@ -88,6 +88,7 @@ def test_batches_share_the_budget_and_time_adds_up(folder):
         ('method = "my_lab:np"', "should be a function"),
         ('metrics = ["sdi"]', "nearest is 'sid'"),
         ('metrics = ["mfcd.simulate:auprc"]', "already one called 'auprc'"),
+        ('metrics = ["logging:error"]', "a column called 'error'"),
         ('[[grid]]\nmetrics = ["sid"]', "above the first"),
     ],
 )

@@ -56,7 +56,8 @@ def draw(
     notes = [f"{who} {note}" for note in notes]
     for note in notes:
         warnings.warn(note, MfcdWarning, stacklevel=4)
-    return Draws(graphs[kept], kept, result if isinstance(result, Particles) else None, (*notes,))
+    particles = result if isinstance(result, Particles) else None
+    return Draws(graphs[kept], kept, particles, tuple(notes))
 
 
 def _graphs(result: Any, names: Sequence[str]) -> np.ndarray:

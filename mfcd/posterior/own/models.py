@@ -23,11 +23,14 @@ def state_of(data: Dataset, draws: Draws) -> State:
     if table := draws.particles._table:  # any others come from a posterior, and are so already
         scaling = standardising(replace(data, log=np.zeros_like(data.log)))
         packed = dense.pack([table], scaling.knots[:, 0], np.diff(scaling.knots)[:, 0])
+    families, parents, numbers, index = packed
     weights = arrays.weights[draws.kept]
     return {
-        **dict(zip(("families", "parents", "numbers"), packed, strict=False)),
+        "families": families,
+        "parents": parents,
+        "numbers": numbers,
         **vars(scaling),
-        "index": packed[3][-1, draws.kept],
+        "index": index[-1, draws.kept],
         "weights": weights / weights.sum(),
         "edges": np.argwhere(draws.graphs),
         "warnings": np.array(draws.notes, str),

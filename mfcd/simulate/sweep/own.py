@@ -24,7 +24,6 @@ class OwnCode:
         self._digests: dict[str, str] = {}  # of the file that each import path names
         for name in self._metrics:
             self._load("metrics", name)
-        self.metrics()
 
     def load(self, settings: dict[str, Any]) -> None:
         """Import what these settings name, so that a mistake shows before anything runs."""

@@ -50,11 +50,8 @@ def _on_common_costs(curves: pd.DataFrame) -> pd.DataFrame:
     costs = pd.DataFrame({"cost": np.union1d(curves["cost"], curves["budget"]).astype(float)})
     runs = [*LINE, "seed"]
     wanted = costs.merge(curves[runs].drop_duplicates(), how="cross")
-    known = (
-        curves[[*runs, *CURVE, *further_metrics(curves)]]
-        .astype({"cost": float})
-        .sort_values("cost")
-    )
+    columns = [*runs, *CURVE, *further_metrics(curves)]
+    known = curves[columns].astype({"cost": float}).sort_values("cost")
     return pd.merge_asof(wanted, known, on="cost", by=runs)
 
 

@@ -124,6 +124,8 @@ def read_spec(path: Path, seeds: int | None = None) -> list[Run]:
     if not (shared := read_toml(path)):
         raise InputError(f"{path} sets nothing; a sweep needs at least one key, such as seeds")
     own = OwnCode(path.parent, shared.pop("metrics", []))
+    for name in {*own.metrics().names} & {*DEFAULTS, "seed", "warnings", "error", "runs", "failed"}:
+        raise InputError(f"metrics: the results already have a column called {name!r}")
     grids = shared.pop("grid", [{}])
     if not isinstance(grids, list) or not grids or not all(isinstance(g, dict) for g in grids):
         raise InputError(f"{path}: write each grid as a [[grid]] table")
