@@ -4,6 +4,8 @@ autograd is the check on their gradients.
 Shapes: P particles, S samples from each, B experiments, d variables.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,16 +29,18 @@ def information(
         np.stack([noise.normals(seed, shape, b)[0] for b in range(mask.shape[1])])
     )
 
-    def nats(design: Tensor) -> Tensor:
-        return joint_information(mechanisms, weights, draws, *design)
-
     result, gradients = np.zeros(len(mask)), np.zeros((2 * differentiate, *mask.shape))
-    for c, design in enumerate(torch.from_numpy(np.stack([mask, values], 1, dtype=np.float64))):
-        if differentiate:  # torch.func works inside an operator, where plain autograd is off
-            gradient, value = torch.func.grad_and_value(nats)(design)
-            gradients[:, c], result[c] = gradient.numpy(), value.item()
-        else:
-            result[c] = nats(design).item()
+
+    def score(c: int) -> None:
+        design = torch.from_numpy(np.stack([mask[c], values[c]], dtype=np.float64))
+        nats = joint_information(mechanisms, weights, draws, *design.requires_grad_(differentiate))
+        result[c] = nats.item()
+        if differentiate:
+            gradients[:, c] = torch.autograd.grad(nats, design)[0].numpy()
+
+    # Inside an operator torch switches autograd off, for that thread alone.
+    with ThreadPoolExecutor(1) as thread:
+        list(thread.map(score, range(len(mask))))
     return result, gradients
 
 

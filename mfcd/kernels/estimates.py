@@ -74,7 +74,7 @@ def mutual_information(
     from mfcd.kernels import operators
 
     call = samples, seed, backend
-    if isinstance(values, torch.Tensor):
+    if isinstance(values, torch.Tensor) or torch.compiler.is_compiling():
         result = operators.mutual_information(checked(particles)._key, targets, values, *call)
     else:
         result = _tensor(targeted_information(checked(particles), targets, values, *call), values)

@@ -26,19 +26,21 @@ def batch_information(key: int, mask: Any, values: Any, *call: Any) -> Tensor:
     return run(key, mask, values, *_signed(*call), *wanted)[0]
 
 
-def mutual_information(key: int, targets: Any, values: Tensor, *call: Any) -> Tensor:
+def mutual_information(key: int, targets: Any, values: Any, *call: Any) -> Tensor:
+    targets, values = _as_tensor("targets", targets), _as_tensor("values", values)
     run = _ops.mutual_information if torch.compiler.is_compiling() else _Mutual.apply
-    return run(key, _as_tensor("targets", targets).detach(), values, *_signed(*call))
+    return run(key, targets.detach(), values, *_signed(*call))
 
 
 def _as_tensor(name: str, array: Any) -> Tensor:
     if isinstance(array, Tensor) or torch.compiler.is_compiling():
         return torch.as_tensor(array)
-    return torch.from_numpy(checks.numbers(name, array).copy())
+    array = checks.numbers(name, array)
+    return torch.from_numpy(array.astype({"b": bool, "f": float}.get(array.dtype.kind, int)))
 
 
 def _signed(samples: int, seed: int, backend: str) -> tuple[int, int, str]:
-    if not torch.compiler.is_compiling():  # there the operator checks them
+    if not torch.compiler.is_compiling() or seed < 0:  # there the operator checks the rest
         samples, seed = backends.draws(samples, seed)
         backends.check(backend)
     return samples, seed if seed < _SIGN else seed - 2 * _SIGN, backend

@@ -8,7 +8,7 @@ from torch import Tensor
 from mfcd.core.errors import InputError
 from mfcd.kernels.handles import Keyed, tracked
 
-_READERS = {"numpy", "__array__", "__dlpack__", "__float__", "__format__", "__deepcopy__"}
+_READERS = "numpy __array__ __dlpack__ __float__ __format__ __deepcopy__ __reduce_ex__".split()
 
 
 def refused(result: Tensor, what: str, *arrays: Any) -> Tensor:

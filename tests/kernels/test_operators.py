@@ -60,7 +60,7 @@ def test_the_operators_pass_opcheck(particles, design, values):
 
 def test_a_compiled_loss_is_one_graph_for_any_particles_and_seed(make, design, values):
     def loss(particles, mask, settings, values, seed):
-        nats = mfcd.batch_information(particles, mask, 2 * settings, seed=seed)
+        nats = mfcd.batch_information(particles, mask, 2 * settings, 2, seed, "torch")
         return (nats * mfcd.mutual_information(particles, TARGETS, values, seed=seed)).sum()
 
     compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
@@ -81,7 +81,7 @@ def test_torch_func_takes_gradients_in_either_order_with_vmap(particles, design)
     assert_close(grad(torch.vmap(nats)(*design).sum(), design), expected)
 
 
-def test_results_with_a_gradient_read_like_those_without(make, values):
+def test_results_with_a_gradient_read_like_those_without(make, values, tmp_path):
     arrays = {k: torch.tensor(v, requires_grad=True) for k, v in make.linear_arrays(3, 4).items()}
     x = torch.ones(2, 4, requires_grad=True)
 
@@ -95,8 +95,14 @@ def test_results_with_a_gradient_read_like_those_without(make, values):
     with warnings.catch_warnings(action="error"):
         for own, right in zip(found, expected, strict=True):
             assert own.requires_grad and type(right) is torch.Tensor
-            for read in (own.cpu().numpy(), np.asarray(own), copy.deepcopy(own).numpy()):
-                assert (read == right.numpy()).all()
+            torch.save(own, tmp_path / "saved")
+            for read in (
+                own.cpu().numpy(),
+                own,
+                copy.deepcopy(own),
+                torch.load(tmp_path / "saved"),
+            ):
+                assert (np.asarray(read) == right.numpy()).all()
             assert float(own[1]) == float(right[1]) and f"{own[1]:.3f}" == f"{right[1]:.3f}"
 
 
