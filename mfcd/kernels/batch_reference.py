@@ -54,7 +54,10 @@ def joint_information(
     for noises, masked, value in zip(draws, mask, values, strict=True):
         x = simulate(mechanisms, noises, masked, value).reshape(1, -1, d)
         mean, variance = mechanisms.moments(x)
-        log_p = log_p - ((x - mean).square() / variance + variance.log()) @ (1 - masked) / 2
+        terms = (x - mean).square() / variance + variance.log()
+        # What all particles share cancels. It can be vast, for a variable with almost no noise.
+        shared = (terms == terms[0]).all(0).all(0)
+        log_p = log_p - terms.masked_fill(shared, 0) @ (1 - masked) / 2
     owner = torch.arange(count).repeat_interleave(samples)
     gain = log_p.gather(0, owner[None])[0] - (log_p + weights.log()[:, None]).logsumexp(0)
     return weights[owner] @ gain / samples

@@ -7,7 +7,9 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
 import mfcd
 from mfcd import InputError, Particles
@@ -60,8 +62,6 @@ def test_gradients_are_finite_differences_in_the_users_units(make, batches):
 
 def test_two_slopes_have_the_information_of_a_shift():
     """Setting the cause puts the effect at ±v/2, so B experiments are one shift of |values| / 2."""
-    import torch
-
     weights = np.zeros((2, 2, 2))
     weights[:, 0, 1] = 0.5, -0.5
     values = torch.tensor([[[1.2, 0], [-1.6, 0]]], requires_grad=True)
@@ -107,6 +107,14 @@ def test_a_curved_posteriors_particles_have_gradients(batches):
     particles = mfcd.fit(table).particles(6)
     assert particles._layout.families["unit_count"].any()
     batches.check(particles, *batches.design(2, 2, 3), "cpu")
+
+
+@pytest.mark.filterwarnings("ignore::mfcd.MfcdWarning")
+def test_a_treatment_has_no_noise_and_still_a_gradient(batches):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"dose": random.choice([0, 1.0, 2.0], 60), "A": random.normal(size=60)})
+    particles = mfcd.fit(table.assign(A=table.sum(axis=1)), treatments=["dose"]).particles(6)
+    batches.check(particles, np.full((1, 2, 2), 0.3), np.full((1, 2, 2), 2.0), "cpu")
 
 
 def test_results_do_not_depend_on_threads_or_other_candidates(kinds, batches, monkeypatch):
