@@ -8,7 +8,7 @@ that move none of the others are taken away in turn, and any that remain hold a 
 from collections.abc import Collection
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp, ndtri
 
@@ -88,7 +88,7 @@ class Trial:
         # Centring takes one degree of freedom from each stratum, which the spread must get back.
         self._widened = self._dose * np.sqrt(sizes / np.maximum(sizes - 1, 1))
         # (d,): the z-score of the effect on each variable
-        self.shifts = self._tests(self._centred(scores[self._rows]))
+        self.shifts = self._tests(scores[self._rows])
         self.shifts[target] = 0
 
     def moves_any(self, others: list[int]) -> bool:
@@ -98,28 +98,33 @@ class Trial:
         alone = self._centred(self._scores[np.ix_(self._rows, ranked[:1])])
         if self.shifts[ranked[0]] > beyond and self._cautious_test(alone[:, 0]) > beyond:
             return True
-        scores = self._centred(self._scores[np.ix_(self._rows, [self._target, *others])])
+        own = np.nan_to_num(self._centred(self._scores[np.ix_(self._rows, [self._target])]))
+        products = own[:, 0] @ _split(self._scores[self._rows])[0]
+        related = np.take(others, np.argsort(-np.abs(products[others]))[:MOST_ADJUSTED])
+        scores = self._centred(self._scores[np.ix_(self._rows, related)])
         filled = np.nan_to_num(scores)
-        related = 1 + np.argsort(-np.abs(filled[:, 0] @ filled[:, 1:]))[:MOST_ADJUSTED]
-        filled = filled[:, related]
         residuals = filled @ np.linalg.inv(filled.T @ filled + np.eye(len(related)))
-        residuals = self._centred(np.where(np.isnan(scores[:, related]), np.nan, residuals))
+        residuals = self._centred(np.where(np.isnan(scores), np.nan, residuals))
         tests = self._tests(residuals)
         return bool(
             tests.max() > beyond and self._cautious_test(residuals[:, tests.argmax()]) > beyond
         )
 
     def _centred(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(x - self._means(x)[self._stratum])
-
-    def _means(self, x: np.ndarray) -> np.ndarray:
-        read = ~np.isnan(x)
-        return np.asarray(self._members @ np.where(read, x, 0) / (self._members @ read).clip(1))
+        filled, read = _split(x)
+        means = self._members @ filled / (self._members @ read).clip(1)
+        return np.asarray(x - means[self._stratum])
 
     def _tests(self, x: np.ndarray) -> np.ndarray:
-        """For each centred column, the size of the z-score of its product with the dose."""
-        spread = self._widened**2 @ (self._means(x**2)[self._stratum] * ~np.isnan(x))
-        return np.asarray(np.abs(self._dose @ np.nan_to_num(x)) / np.sqrt(spread + 1e-300))
+        """For each column, the size of the z-score of its centred product with the dose."""
+        (x, read), members = _split(x), self._members
+        weights = vstack([members, members * self._dose, members * self._widened**2])
+        count, doses, squared_doses = np.split(weights @ read, 3)
+        mean, square = members @ x / count.clip(1), members @ x**2 / count.clip(1)
+        variance = np.maximum(square - mean**2, 1e-12 * square)
+        product = self._dose @ x - (mean * doses).sum(axis=0)
+        spread = (variance * squared_doses).sum(axis=0)
+        return np.asarray(np.abs(product) / np.sqrt(spread + 1e-300))
 
     def _cautious_test(self, x: np.ndarray) -> float:
         """The same z-score, from Chernoff's bound exp(−z² / 2) on its tail under resampling.
@@ -136,6 +141,12 @@ class Trial:
             ):
                 rates -= count * logsumexp(np.outer(tilts * value, pool), axis=1, b=1 / len(pool))
         return float(np.sqrt(2 * rates.max(initial=0)))
+
+
+def _split(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values with 0 for a blank, and 1 where they were read: in one column, if all were."""
+    blank = np.isnan(x)
+    return (np.where(blank, 0, x), 1.0 - blank) if blank.any() else (x, np.ones((len(x), 1)))
 
 
 def _loops(variables: list[int], shifts: np.ndarray) -> list[list[int]]:
