@@ -73,7 +73,7 @@ def test_two_slopes_have_the_information_of_a_shift():
     z, share = np.polynomial.hermite_e.hermegauss(80)
     share /= share.sum()
     gain = np.log(2) - np.logaddexp(0, -2 * (1 + z))
-    # I-MMSE (Guo et al., 2005): the slope in the shift s is s · mmse, and here s = 1.
+    # By the I-MMSE relation, the slope in the shift s is s · mmse, and here s = 1.
     slope = (1 - share @ np.tanh(1 + z)) * np.array([1.2, -1.6]) / 4
     error = 4 / np.sqrt(2 * samples)  # every term has a standard deviation below 1
     assert nats.item() == pytest.approx(share @ gain, abs=error)
