@@ -8,7 +8,7 @@ that move none of the others are taken away in turn, and any that remain hold a 
 from collections.abc import Collection
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import logsumexp, ndtri
 
@@ -118,8 +118,8 @@ class Trial:
     def _tests(self, x: np.ndarray) -> np.ndarray:
         """For each column, the size of the z-score of its centred product with the dose."""
         (x, read), members = _split(x), self._members
-        weights = vstack([members, members * self._dose, members * self._widened**2])
-        count, doses, squared_doses = np.split(weights @ read, 3)
+        count = members @ read
+        doses, squared_doses = (members @ (read.T * w).T for w in (self._dose, self._widened**2))
         mean, square = members @ x / count.clip(1), members @ x**2 / count.clip(1)
         variance = np.maximum(square - mean**2, 1e-12 * square)
         product = self._dose @ x - (mean * doses).sum(axis=0)
