@@ -16,6 +16,8 @@ from mfcd.kernels import backends, batch, checks, estimates, handles, refusals
 _CALL = "SymInt samples, SymInt seed, str backend"
 _SECOND = "second derivatives"
 _SIGN = 2**63
+# The kernels wait for their results, which a CUDA graph cannot do. The oldest torch lacks the tag.
+_TAGS: Any = getattr(torch.Tag, "cudagraph_unsafe", ())
 _ops: Any = torch.ops.mfcd
 
 
@@ -75,8 +77,7 @@ def _define(name: str, schema: str, compute: Callable[..., Any], fake: Callable[
             return tensors.copy_(torch.from_numpy(arrays))
         return tuple(map(Tensor.copy_, tensors, map(torch.from_numpy, arrays)))
 
-    # They wait for their results, which a CUDA graph cannot do.
-    torch.library.define(f"mfcd::{name}", schema, tags=torch.Tag.cudagraph_unsafe)
+    torch.library.define(f"mfcd::{name}", schema, tags=_TAGS)
     torch.library.impl(f"mfcd::{name}", "CompositeExplicitAutograd", kernel)
     torch.library.register_fake(f"mfcd::{name}", fake)
 
