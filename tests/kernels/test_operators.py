@@ -96,12 +96,8 @@ def test_results_with_a_gradient_read_like_those_without(make, values, tmp_path)
         for own, right in zip(found, expected, strict=True):
             assert own.requires_grad and type(right) is torch.Tensor
             torch.save(own, tmp_path / "saved")
-            for read in (
-                own.cpu().numpy(),
-                own,
-                copy.deepcopy(own),
-                torch.load(tmp_path / "saved"),
-            ):
+            saved = torch.load(tmp_path / "saved", weights_only=True)
+            for read in (own.cpu().numpy(), own, copy.deepcopy(own), saved):
                 assert (np.asarray(read) == right.numpy()).all()
             assert float(own[1]) == float(right[1]) and f"{own[1]:.3f}" == f"{right[1]:.3f}"
 
