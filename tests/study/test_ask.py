@@ -91,8 +91,8 @@ def test_history_falls_and_telling_does_not_fit(pairs, monkeypatch):
     plan = study.ask()
     before = study.posterior.state()
     warm = []
-    infer = fits.infer
-    monkeypatch.setattr(fits, "infer", lambda *given: warm.append(given[4]) or infer(*given))
+    fit = fits.posterior_of
+    monkeypatch.setattr(fits, "posterior_of", lambda *given: warm.append(given[3]) or fit(*given))
     study.tell(pairs.sample(30, A=3.0).assign(id=1))
     study.tell(pairs.sample(30, C=3.0))
     assert not warm

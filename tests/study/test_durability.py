@@ -58,7 +58,7 @@ def test_an_unchanged_study_is_not_refitted(pairs, tmp_path, monkeypatch):
     study = pairs.study(path=tmp_path / "study.db")
     study.tell(pairs.sample(5))
     expected = study.posterior.edge_probabilities()
-    monkeypatch.delattr(fits, "infer")
+    monkeypatch.delattr(fits, "posterior_of")
     plan = mfcd.load(study.path).ask()
     mfcd.load(study.path).cancel(plan["id"], failed=True)
     assert len(mfcd.load(study.path).ask()) == 1
@@ -86,7 +86,7 @@ def test_a_cached_state_of_another_version_costs_one_fit(asked, pairs, monkeypat
     cold = mfcd.fit(study.data, pairs.fidelities).edge_probabilities()
     pd.testing.assert_frame_equal(reopened.posterior.edge_probabilities(), cold)
     assert len(reopened.ask()) == 1
-    monkeypatch.delattr(fits, "infer")
+    monkeypatch.delattr(fits, "posterior_of")
     assert len(mfcd.load(study.path, strategy="random").ask()) == 1
 
 
