@@ -32,6 +32,8 @@ def batch_information(
     mask, values = _as_array("mask", mask), _as_array("values", values)
     checks.shape("mask", mask.shape, ("C", "B", d))
     checks.shape("values", values.shape, mask.shape)
+    if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        raise InputError("seed must be a whole number, such as jax.random.bits(key), not a key")
     traced = isinstance(seed, jax.Array) and seed.shape == () and seed.dtype.kind in "iu"
     samples, fixed_seed = backends.draws(samples, 0 if traced else seed)
     backends.check(backend)

@@ -24,7 +24,7 @@ from pydantic import (
 
 from mfcd.core.errors import InputError, position, unknown
 from mfcd.core.fidelity import DEFAULT_FIDELITIES, LARGEST_COST, Fidelity
-from mfcd.core.imports import imported, is_import_path, reference
+from mfcd.core.imports import imported, is_import_path, reference, refuse_dotted
 from mfcd.core.kinds import KINDS, Kind
 
 LABELS = ("id", "intervention", "value", "fidelity", "cost", "information", "settles", "status")
@@ -248,6 +248,7 @@ class StudyOptions(FitOptions):
 
 def own_method(method: object, folder: Path = Path()) -> OwnMethod | None:
     """The function that the caller's `method` is or names. Never for what a stored study holds."""
+    refuse_dotted("method", method)
     if not is_import_path(method):
         return method if callable(method) else None
     if not callable(function := imported("method", str(method), folder)):

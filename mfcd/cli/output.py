@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import shlex
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -58,9 +59,11 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun if amount == 1 else plural}"
 
 
-def working(doing: str) -> AbstractContextManager[object]:
-    """A line of progress, for as long as the block runs."""
-    return shown(doing, err)
+@contextmanager
+def working(doing: str) -> Iterator[None]:
+    """A line of progress, for as long as the block runs. What a user's code prints is no result."""
+    with shown(doing, err), redirect_stdout(sys.stderr):
+        yield
 
 
 def hint(advice: str, *command: object) -> None:

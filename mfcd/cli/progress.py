@@ -1,7 +1,8 @@
 """The progress bar of the commands that run for long."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -27,7 +28,7 @@ def progress(title: str, total: float) -> Iterator[Callable[[float, str], None]]
         if bar.disable:
             err.print(f"{title}: {note}")
 
-    with bar:
+    with bar, redirect_stdout(sys.stderr):  # what a user's code prints is no result
         yield advance
 
 

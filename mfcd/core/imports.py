@@ -14,6 +14,13 @@ def is_import_path(name: object) -> bool:
     return isinstance(name, str) and re.fullmatch(r"[\w.]+:[\w.]+", name) is not None
 
 
+def refuse_dotted(option: str, name: object) -> None:
+    """Refuse "lab.bootstrap", which is meant for an import path."""
+    if isinstance(name, str) and re.fullmatch(r"\w+(\.\w+)+", name):
+        meant = ":".join(name.rsplit(".", 1))
+        raise InputError(f"{option}: an import path is MODULE:NAME, so {meant!r}, not {name!r}")
+
+
 def imported(option: str, path: str, folder: Path = Path()) -> Any:
     """What `path` names. `folder` is searched first, as a script's own is."""
     if str(folder.absolute()) not in sys.path:
@@ -21,7 +28,7 @@ def imported(option: str, path: str, folder: Path = Path()) -> Any:
     invalidate_caches()
     try:
         return resolve_name(path)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{option}: cannot import {path!r}: {described(error)}") from error
 
 

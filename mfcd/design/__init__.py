@@ -59,9 +59,10 @@ def check(strategy: str | Strategy) -> None:
     """Refuse a strategy that `plan` could not follow."""
     if isinstance(strategy, str):
         position("strategy", strategy, STRATEGIES)
-    elif isinstance(strategy, type) or not isinstance(strategy, Strategy):
+    elif isinstance(strategy, type) or not callable(getattr(strategy, "choose", strategy)):
         raise InputError(
-            f"strategy must be a name or an object with a method choose(request), not {strategy!r}"
+            "strategy must be a name, a function or an object with a method choose(request), "
+            f"not {strategy!r}"
         )
 
 

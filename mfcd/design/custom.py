@@ -1,9 +1,9 @@
-"""A user's own strategy: any object with a method `choose(request)`."""
+"""A user's own strategy: a function of the request, or an object with one called `choose`."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from numbers import Real
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -115,16 +115,18 @@ class Request:
         return row, float(space.nearest(row, np.array(float(number))))
 
 
-@runtime_checkable
-class Strategy(Protocol):
+class Chooser(Protocol):
     def choose(self, request: Request) -> Iterable[Named]:
         """Experiments, most wanted first. The plan ends before the first that does not fit."""
+
+
+Strategy = Chooser | Callable[[Request], Iterable[Named]]
 
 
 def follow(strategy: Strategy, problem: Problem, basket: Basket) -> None:
     """Fill the basket with the strategy's choices, checking each."""
     request = Request(problem, basket)
-    choices = strategy.choose(request)
+    choices = (strategy.choose if hasattr(strategy, "choose") else strategy)(request)
     if not isinstance(choices, Iterable):
         raise InputError(f"strategy: choose() must return experiments, not {choices!r}")
     for named in choices:

@@ -15,7 +15,12 @@ def numbers(name: str, value: Any) -> np.ndarray:
     """`value`, from NumPy, torch, JAX, DLPack or lists, without a copy."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
-        value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+        try:
+            value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(
+                f"{name} must be a dense tensor, read outside any torch.func transform: {error}"
+            ) from None
     try:
         only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
         result = np.from_dlpack(value) if only_dlpack else np.asarray(value)

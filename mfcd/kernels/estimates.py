@@ -31,6 +31,15 @@ def log_likelihood(
     `intervened` (n, d) is true where a variable was set; its own term is then left out.
     `backend` is "auto", "cuda", "cpu", or "torch" for the readable reference.
     """
+    import torch
+
+    compute = _log_likelihood
+    if torch.compiler.is_compiling():  # which would trace the NumPy in it, and fail
+        compute = torch.compiler.disable(compute)
+    return compute(particles, x, intervened, backend)
+
+
+def _log_likelihood(particles: Particles, x: Any, intervened: Any, backend: str) -> torch.Tensor:
     layout, scaling = checked(particles)._layout, particles._scaling
     rows = checks.array("x", x, ("n", layout.index.shape[2]))
     if intervened is None:

@@ -59,6 +59,9 @@ class Readable(Tensor):
             return func(args[0].detach().as_subclass(Tensor), *args[1:], **(kwargs or {}))
         return super().__torch_function__(func, types, args, kwargs)
 
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return repr(self.as_subclass(Tensor))
+
 
 def readable(result: Tensor) -> Tensor:
     if result.requires_grad and not torch.compiler.is_compiling():

@@ -16,6 +16,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from mfcd import __version__, design
+from mfcd.core.imports import is_reference
 from mfcd.journal import journal_of
 from mfcd.journal.store import as_path
 from mfcd.journal.views import planned_row, soft_note
@@ -69,6 +70,7 @@ def render(
     posterior, experiments = study.posterior, study.experiments
     assumptions = Assumptions.of(study.options, study.amendments)
     assumed, about = assumptions.required, study.options["about"]
+    method = journal_of(study).terms.options.method
     plotted = plotted_variables(posterior)
     drawn = pictures(posterior, plotted, truth, assumed)
     progress = partial(plots.plot_uncertainty, study)
@@ -76,6 +78,7 @@ def render(
     return _template().render(
         title=title,
         variables=posterior.variables,
+        own_method=is_reference(method) and method[1:-1],
         samples=len(posterior.data.values),
         spent=study.spent,
         budget=study.budget,

@@ -13,7 +13,7 @@ import pandas as pd
 from mfcd import design
 from mfcd.core.errors import InputError, MfcdWarning
 from mfcd.core.fidelity import Fidelity
-from mfcd.core.imports import is_reference
+from mfcd.core.imports import is_reference, reference
 from mfcd.journal import Client, Journal, Request, Store, journal_of, plan_limits
 from mfcd.journal.records import data_record, labels_record
 from mfcd.journal.store import refuse_existing
@@ -52,7 +52,7 @@ class Study(Client[StudyTerms]):
         costs: {variable: a factor on each fidelity's cost, or {fidelity: its own cost}}.
         samples: how many samples one experiment yields.
         budget: the most that the whole study may spend.
-        strategy: how to choose experiments: a name, or an object with a method `choose`.
+        strategy: how to choose experiments: a name, a function, or an object with `choose`.
         max_targets: the most variables that one experiment may set.
         extra_target_cost: the share of its own cost that each target but the dearest adds.
         about: seek information about the "graph", the "model" (graph and mechanisms), or one of
@@ -260,6 +260,13 @@ def from_store(
     stored = journal_of(study).terms.options.method
     if method not in (None, stored) and not (function and is_reference(stored)):
         raise InputError(f"this study's method is {stored}; to change that, amend the study")
+    if function and stored not in (reference(method), reference(function)):
+        warnings.warn(
+            f"this study's method is {stored}, but new fits will use {reference(method)}; "
+            "to record the change and fit again, amend the study",
+            MfcdWarning,
+            stacklevel=3,
+        )
     return study
 
 

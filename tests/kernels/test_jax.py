@@ -68,3 +68,10 @@ def test_the_kernels_import_neither_jax_nor_torch():
         "import sys, mfcd; mfcd.batch_information; assert not {'jax', 'torch'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_random_key_is_no_seed(case):
+    key = jax.random.key(0)
+    with pytest.raises(InputError, match="jax.random.bits"):
+        batch_information(*case, seed=key)
+    assert np.isfinite(batch_information(*case, seed=jax.random.bits(key))).all()

@@ -71,6 +71,15 @@ def test_a_compiled_loss_is_one_graph_for_any_particles_and_seed(make, design, v
         assert_close([found, *grad(found, inputs)], [expected, *grad(expected, inputs)])
 
 
+def test_log_likelihood_runs_between_compiled_graphs(particles):
+    def loss(x):
+        return 2 * mfcd.log_likelihood(particles, x + 1).sum()
+
+    compiled = torch.compile(loss, backend="aot_eager")
+    for x in (torch.ones(3, 4), torch.zeros(2, 4, requires_grad=True)):
+        assert float(compiled(x)) == pytest.approx(float(loss(x)))
+
+
 def test_torch_func_takes_gradients_in_either_order_with_vmap(particles, design):
     def nats(mask, values):
         return mfcd.batch_information(particles, mask[None], values[None])[0]
@@ -95,6 +104,7 @@ def test_results_with_a_gradient_read_like_those_without(make, values, tmp_path)
     with warnings.catch_warnings(action="error"):
         for own, right in zip(found, expected, strict=True):
             assert own.requires_grad and type(right) is torch.Tensor
+            assert repr(own).startswith("tensor([") and "grad_fn" in str(own)
             torch.save(own, tmp_path / "saved")
             saved = torch.load(tmp_path / "saved", weights_only=True)
             for read in (own.cpu().numpy(), own, copy.deepcopy(own), saved):
@@ -130,6 +140,17 @@ def test_the_particles_parameters_refuse_their_gradient_and_allow_others(make, d
     for result in (nats, *others):
         with pytest.raises(InputError, match="particles' parameters"):
             result.sum().backward()
+
+
+def test_torch_func_is_refused_where_there_is_no_operator(particles):
+    def nats(weights):
+        made = Particles.linear(weights, np.ones((2, 2)))
+        return mfcd.mutual_information(made, [0], [1.0]).sum()
+
+    with pytest.raises(InputError, match="weights .* torch.func"):
+        torch.func.grad(nats)(torch.zeros(2, 2, 2))
+    with pytest.raises(InputError, match="x .* torch.func"):
+        torch.func.grad(lambda x: mfcd.log_likelihood(particles, x).sum())(torch.ones(1, 4))
 
 
 def test_a_copy_outlives_its_original_and_a_result_its_particles(make, values):

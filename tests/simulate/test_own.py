@@ -83,6 +83,9 @@ def test_batches_share_the_budget_and_time_adds_up(folder):
     ("text", "message"),
     [
         ('system = "my_lab:Chian"', "system: cannot import 'my_lab:Chian'"),
+        ('system = "my_lab.Chain"', "MODULE:NAME, so 'my_lab:Chain'"),
+        ('system = "my_lab:Chain"\nsystem_options = {lenght = 3}', "argument 'lenght'"),
+        ('system = "my_lab:Chain"\nunequal_noise = true', "unequal_noise is for random graphs"),
         ('system = "count"', "nearest is 'counts'"),
         ('strategy = "absent_module:f"', "strategy: .*No module named 'absent_module'"),
         ('method = "my_lab:np"', "should be a function"),

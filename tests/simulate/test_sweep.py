@@ -149,6 +149,15 @@ def test_a_dead_process_fails_one_run_only(spec):
     ]
 
 
+def test_a_process_that_cannot_start_shows_its_own_error(spec, monkeypatch):
+    def refuse(process):
+        raise OSError("no more processes")
+
+    monkeypatch.setattr(multiprocessing.get_context("spawn").Process, "start", refuse)
+    with pytest.raises(OSError, match="no more processes"):
+        next(run_locally(read_spec(spec), workers=1))
+
+
 def test_dask_loses_nothing_with_a_killed_worker(spec, local, tmp_path):
     distributed = pytest.importorskip("distributed")
     loopback = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0")

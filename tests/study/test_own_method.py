@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy import stats
 
 import mfcd
@@ -139,6 +140,11 @@ def test_graphs_against_what_is_known_are_left_out(method, pairs):
         (lambda: np.zeros((0, 4, 4), bool), "at least one graph"),
         (lambda: graphs_of("AB") * 0.5, "must be 0 or 1"),
         (lambda: None, "None"),
+        (lambda: sys.exit(0), "raised SystemExit: 0"),
+        (lambda: torch.zeros(1, 4, 4).to_sparse(), "must be a dense tensor"),
+        (lambda: [nx.DiGraph(["AB", "CE"])], "unknown variable 'E'"),
+        (lambda: [nx.DiGraph(["AB", "BC"])], "lacks the variable 'D'"),
+        (lambda: [pd.DataFrame(0, NAMES, list("ABCDD"))], "'D' twice"),
         (lambda: mfcd.Particles.linear(np.zeros((1, 2, 2)), [[1, 1]]), r"not \(1, 2, 2\)"),
     ],
 )
@@ -210,6 +216,41 @@ def test_a_study_file_runs_only_the_code_that_its_reader_names(
     del sys.modules["lone_edge"]
 
 
+def test_labelled_graphs_are_matched_by_name(pairs):
+    frame = pd.DataFrame(graphs_of("AB CD")[0], NAMES, NAMES).loc[list("DCBA"), list("BDAC")]
+    given = [frame, nx.DiGraph([("C", "D", {"weight": 0.3}), ("A", "B")])]
+    posterior = mfcd.fit(pairs.sample(50), method=lambda table: given)
+    np.testing.assert_allclose(posterior.edge_probabilities(), graphs_of("AB CD")[0])
+
+
+def test_commands_name_the_function_and_keep_its_prints_apart(pairs, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    Path("chatty.py").write_text(
+        "import numpy\ndef method(table):\n    print('hello')\n    return [numpy.eye(4, k=3)]\n"
+    )
+    pairs.sample(50).to_csv("data.csv", index=False)
+    pairs.sample(2).to_csv("more.csv", index=False)
+    assert command("init", "s.db", "--data", "data.csv", "--method", "chatty.method") == 2
+    assert "MODULE:NAME, so 'chatty:method'" in capsys.readouterr().err
+    assert command("init", "s.db", "--data", "data.csv", "--method", "chatty:method") == 0
+    assert command("tell", "s.db", "more.csv") == 0
+    assert "mfcd status s.db --method chatty:method" in capsys.readouterr().err
+    assert command("effects", "s.db", "--method", "chatty:method", "--format", "csv") == 0
+    printed = capsys.readouterr()
+    assert printed.out.startswith("cause,") and printed.err == "hello\n"
+    assert command("report", "s.db", "--output", "r.html") == 0
+    assert "<code>chatty:method</code>" in Path("r.html").read_text("utf-8")
+    with pytest.warns(mfcd.MfcdWarning, match="<chatty:method>, but .*:weighted>"):
+        mfcd.load("s.db", method=weighted)
+    del sys.modules["chatty"]
+
+
+def test_a_function_is_a_strategy(pairs):
+    study = pairs.study(method=weighted, strategy=lambda request: [("C", 0.5, "screen")])
+    assert study.ask()[["intervention", "value"]].values.tolist() == [["C", 0.5]]
+
+
 def test_loading_cannot_swap_a_built_in_method(asked):
     with pytest.raises(mfcd.InputError, match="amend"):
         mfcd.load(asked[0].path, method=weighted)
@@ -227,8 +268,6 @@ def test_particles_sample_their_own_distribution():
 
 
 def test_arrays_pass_by_dlpack_without_a_copy(pairs):
-    import torch
-
     from mfcd.kernels import checks
 
     class Foreign:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
-from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.core.errors import InputError, MfcdWarning, unknown
 from mfcd.core.graphs import depth_orders, find_cycle
 from mfcd.core.imports import described, name_of
 from mfcd.kernels import Particles, checks
@@ -46,7 +47,7 @@ def draw(
         seeded = {"seed": seed} if "seed" in inspect.signature(function).parameters else {}
         with stage("fit"):
             result = function(table, **seeded, **options)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{who} raised {described(error)}") from error
     try:
         graphs = _graphs(result, names)
@@ -65,6 +66,8 @@ def _graphs(result: Any, names: Sequence[str]) -> np.ndarray:
         raise InputError("None, in place of an array of graphs or Particles")
     d = len(names)
     given = result.adjacency if isinstance(result, Particles) else result
+    if isinstance(given, list | tuple):
+        given = [_in_order(graph, names) for graph in given]
     graphs = checks.mask("graphs", given, ("G", d, d))
     if not len(graphs):
         raise InputError("there must be at least one graph")
@@ -76,6 +79,23 @@ def _graphs(result: Any, names: Sequence[str]) -> np.ndarray:
             if cycle := find_cycle((names[i], names[j]) for i, j in np.argwhere(graph)):
                 raise InputError(f"graph {at} has the cycle {cycle}") from None
     return graphs
+
+
+def _in_order(graph: Any, names: Sequence[str]) -> Any:
+    """A labelled graph as an array in the order of `names`. Any other is in that order already."""
+    if isinstance(graph, nx.Graph):
+        graph = nx.to_pandas_adjacency(graph, weight=None)
+    if not isinstance(graph, pd.DataFrame):
+        return graph
+    graph = graph.rename(index=str, columns=str)
+    for labels in graph.axes:
+        for label in labels.difference(names):
+            raise unknown("variable", label, names)
+        for name in pd.Index(names).difference(labels):
+            raise InputError(f"a graph lacks the variable {name!r}")
+        for name in labels[labels.duplicated()]:
+            raise InputError(f"a graph has the variable {name!r} twice")
+    return graph.loc[list(names), list(names)].to_numpy()
 
 
 def _obeying(
@@ -95,5 +115,5 @@ def _obeying(
             f"known, and those are left out; {example}"
         )
     if not np.isnan(knowledge.probability).all():
-        notes.append("has its own prior, so edge_priors between 0 and 1 do not count")
+        notes.append("has its own prior, so edge_priors other than 0 and 1 are ignored")
     return kept, notes

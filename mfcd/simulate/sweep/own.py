@@ -1,13 +1,13 @@
 """The user's own systems, posteriors, strategies and metrics, named by import path."""
 
 import hashlib
+import inspect
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 from mfcd.core.errors import InputError
-from mfcd.core.imports import described, imported, is_import_path
+from mfcd.core.imports import described, imported, is_import_path, refuse_dotted
 from mfcd.design import Strategy
 from mfcd.simulate.oracles import Oracle
 from mfcd.simulate.scoring import Further
@@ -23,18 +23,25 @@ class OwnCode:
         self._metrics = metrics if isinstance(metrics, list) else [metrics]
         self._digests: dict[str, str] = {}  # of the file that each import path names
         for name in self._metrics:
+            refuse_dotted("metrics", name)
             self._load("metrics", name)
 
     def load(self, settings: dict[str, Any]) -> None:
         """Import what these settings name, so that a mistake shows before anything runs."""
         for key in self.KEYS:
             self._load(key, settings[key])
+        if is_import_path(name := settings["system"]):
+            signature = inspect.signature(self._get("system", name))
+            try:
+                signature.bind(seed=0, **settings["system_options"])
+            except TypeError as error:
+                raise InputError(f"{name} cannot take seed and system_options: {error}") from None
 
     def _load(self, key: str, name: Any) -> None:
         if not is_import_path(name) or name in self._digests:
             return
         found = self._get(key, name)
-        if not callable(found) and not (key == "strategy" and isinstance(found, Strategy)):
+        if not callable(found) and not (key == "strategy" and hasattr(found, "choose")):
             raise InputError(f"{key}: {name!r} should be a function or a class, not {found!r:.80}")
         file = getattr(sys.modules[name.partition(":")[0]], "__file__", None)
         self._digests[name] = hashlib.sha256(Path(file).read_bytes() if file else b"").hexdigest()
@@ -64,10 +71,9 @@ class OwnCode:
         return self._get("method", name)
 
     def strategy(self, name: str) -> str | Strategy:
-        """A class gives each run a new object, and a function stands for `choose`."""
+        """A class gives each run a new object."""
         found = self._get("strategy", name)
-        found = found() if isinstance(found, type) else found
-        return found if isinstance(found, str | Strategy) else SimpleNamespace(choose=found)
+        return found() if isinstance(found, type) else found
 
     def metrics(self) -> Further:
         return Further([self._get("metrics", name) for name in self._metrics])

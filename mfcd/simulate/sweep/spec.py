@@ -12,7 +12,7 @@ from typing import Any
 
 from mfcd.core.errors import InputError, position
 from mfcd.core.fidelity import Fidelity
-from mfcd.core.imports import is_import_path
+from mfcd.core.imports import is_import_path, refuse_dotted
 from mfcd.design import STRATEGIES
 from mfcd.options import read_toml
 from mfcd.posterior import METHODS
@@ -185,6 +185,8 @@ def _expand(
 
 def _checked(settings: Settings) -> Settings:
     """With one spelling for each run, so that equal runs are seen to be equal."""
+    for key in OwnCode.KEYS:
+        refuse_dotted(key, settings[key])
     for key, known in _CHOICES.items():
         if not (key in OwnCode.KEYS and is_import_path(settings[key])):
             position(key, settings[key], known)
@@ -203,6 +205,8 @@ def _checked(settings: Settings) -> Settings:
             raise InputError(f"{key} cannot hold a date or time: {settings[key]}") from error
     if not is_import_path(settings["system"]):
         settings["system_options"] = {}
+    elif settings["unequal_noise"]:
+        raise InputError(f"unequal_noise is for random graphs, not the system {settings['system']}")
     if settings["mode"] == "single":
         settings["batches"] = 1
     if settings["method"] == "empty":

@@ -3,10 +3,11 @@
 import multiprocessing
 import os
 import signal
+import sys
 import warnings
 from collections import deque
 from collections.abc import Generator
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, cast
@@ -100,8 +101,9 @@ def run_locally(runs: list[Run], workers: int) -> Generator[tuple[Run, Record], 
                 yield busy.pop(pipe), record
     finally:
         for process in processes.values():
-            process.kill()
-            process.join()
+            if process.pid is not None:  # or else it never started
+                process.kill()
+                process.join()
 
 
 def _start(processes: dict[Connection, BaseProcess], workers: int) -> Connection:
@@ -122,7 +124,7 @@ def _start(processes: dict[Connection, BaseProcess], workers: int) -> Connection
 def _serve(pipe: Connection, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.environ.update(environment)
-    with suppress(EOFError, ConnectionError):  # the parent has gone
+    with redirect_stdout(sys.stderr), suppress(EOFError, ConnectionError):  # the parent has gone
         while True:
             pipe.send(execute(pipe.recv()))
 
