@@ -33,10 +33,16 @@ def log_likelihood(
     """
     import torch
 
-    compute = _log_likelihood
+    from mfcd.kernels import refusals
+
+    def compute() -> torch.Tensor:
+        result = _log_likelihood(particles, x, intervened, backend)
+        result = refusals.refused(result, "a gradient of log_likelihood", x, intervened)
+        return refusals.without_parameters(result, particles)
+
     if torch.compiler.is_compiling():  # which would trace the NumPy in it, and fail
-        compute = torch.compiler.disable(compute)
-    return compute(particles, x, intervened, backend)
+        return torch.compiler.disable(compute)()
+    return refusals.readable(compute())
 
 
 def _log_likelihood(particles: Particles, x: Any, intervened: Any, backend: str) -> torch.Tensor:
@@ -58,9 +64,7 @@ def _log_likelihood(particles: Particles, x: Any, intervened: Any, backend: str)
         gain = work - _TRANSFER_WORK * len(rows) * (len(particles) + rows.shape[1])
         result = backends.run(backend, gain, lambda each: each.log_likelihood(*arguments))
     result += np.log(scaling.slope(rows)).sum(axis=1, where=~intervened)
-    return _finished(
-        _tensor(result, like=x), particles, "a gradient of log_likelihood", x, intervened
-    )
+    return _tensor(result, like=x)
 
 
 def mutual_information(
@@ -80,14 +84,15 @@ def mutual_information(
     """
     import torch
 
-    from mfcd.kernels import operators
+    from mfcd.kernels import operators, refusals
 
     call = samples, seed, backend
     if isinstance(values, torch.Tensor) or torch.compiler.is_compiling():
         result = operators.mutual_information(checked(particles)._key, targets, values, *call)
     else:
         result = _tensor(targeted_information(checked(particles), targets, values, *call), values)
-    return _finished(result, particles, "a gradient in targets", targets)
+    result = refusals.refused(result, "a gradient in targets", targets)
+    return refusals.readable(refusals.without_parameters(result, particles))
 
 
 def batch_information(
@@ -175,14 +180,6 @@ def checked(particles: object) -> Particles:
     if not isinstance(particles, Particles):
         raise InputError(f"particles must be mfcd.Particles, not {type(particles).__name__}")
     return particles
-
-
-def _finished(result: torch.Tensor, particles: Particles, what: str, *arrays: Any) -> torch.Tensor:
-    """A result that refuses `what`, its gradient in `arrays`, and can be read whatever it needs."""
-    from mfcd.kernels import refusals
-
-    result = refusals.without_parameters(refusals.refused(result, what, *arrays), particles)
-    return refusals.readable(result)
 
 
 def _tensor(result: np.ndarray, like: Any) -> torch.Tensor:

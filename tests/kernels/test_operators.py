@@ -76,8 +76,8 @@ def test_log_likelihood_runs_between_compiled_graphs(particles):
         return 2 * mfcd.log_likelihood(particles, x + 1).sum()
 
     compiled = torch.compile(loss, backend="aot_eager")
-    for x in (torch.ones(3, 4), torch.zeros(2, 4, requires_grad=True)):
-        assert float(compiled(x)) == pytest.approx(float(loss(x)))
+    for x in (torch.ones(3, 4), torch.zeros(2, 4, requires_grad=True), torch.zeros(3, 4)):
+        assert compiled(x).item() == pytest.approx(float(loss(x)))
 
 
 def test_torch_func_takes_gradients_in_either_order_with_vmap(particles, design):
