@@ -34,7 +34,7 @@ def forecast(
 
     output = check_figure_path(output or path.with_name(f"{path.stem}-forecast.png"))
     study = mfcd.load(path, method=method)
-    with working("Rehearsing the study"):
+    with working("Simulating the study"):
         table = study.forecast(budget, rounds=rounds, draws=draws)
     if as_format == given.Format.csv:
         print(as_csv(table), end="")

@@ -29,7 +29,7 @@ FIGURES = {
     ),
     "outliers": ("Outliers", "rows with a reading far from what the rest foretells"),
     "temperature": ("Repetition", "rows per distinct row. Exact copies count once"),
-    "nonlinear": ("Nonlinear", "1 if effects are modelled as curves, and 0 if as straight lines"),
+    "nonlinear": ("Nonlinear", "1 if effects are modelled as nonlinear, and 0 if as linear"),
     "hidden_causes": ("Hidden causes", "unmeasured variables in the model, on average"),
     "continued": (
         "Continued",
