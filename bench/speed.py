@@ -37,29 +37,48 @@ def timed(work):
 
 
 def measure(path):
-    """The child process. It replaces the table in `path` by the figures of its fit."""
+    """The child process. It replaces the job in `path` by its figures."""
+    name, arguments = pd.read_pickle(path)
+    Path(path).write_bytes(pickle.dumps(globals()[name](*arguments)))
+
+
+def fitting(table, ask):
     import mfcd
 
     warnings.simplefilter("ignore")
     mfcd.fit(np.random.default_rng(0).normal(size=(50, 2)), variables=["A", "B"])
-    table, ask = pd.read_pickle(path)
     posterior, figures = timed(lambda: mfcd.Study(table).ask() if ask else mfcd.fit(table))
     figures["GB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     if not ask:
         figures["graph"] = nx.to_numpy_array(posterior.graph(), posterior.variables, weight=None)
-    Path(path).write_bytes(pickle.dumps(figures))
+    return figures
 
 
-def fit(table, checkout=HERE, threads=1, ask=False):
+def estimating(works):
+    """The least of 20 calls on each problem."""
+    import mfcd
+
+    def least(arrays, *designs):
+        call = partial(mfcd.mutual_information, mfcd.Particles.mlp(**arrays), *designs)
+        return min(timed(call)[1]["CPU"] for _ in range(20))
+
+    return [least(*work) for work in works]
+
+
+def in_child(job, *arguments, checkout=HERE, threads=1):
     count = str(threads)
     settings = {"PYTHONPATH": str(checkout), "MFCD_NUM_THREADS": count, "OMP_NUM_THREADS": count}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "job.pickle"
-        pd.to_pickle((table, ask), path)
+        pd.to_pickle((job.__name__, arguments), path)
         # A child's peak starts from its parent's, so a small shell stands between them.
         command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, __file__, "--measure", path]
         subprocess.run(command, env=os.environ | settings, check=True)
         return pickle.loads(path.read_bytes())
+
+
+def fit(table, checkout=HERE, threads=1, ask=False):
+    return in_child(fitting, table, ask, checkout=checkout, threads=threads)
 
 
 def flop(table):
@@ -178,8 +197,23 @@ def threads(options):
             yield name, {f"{n} threads": fit(table, threads=n)["clock"] for n in (1, 2)}
 
 
+def kernel(options):
+    from kernels.work import mlp_work
+
+    sizes = [(20, 160), (50, 100)]
+    works = {(d, close): mlp_work(d, count, close=close) for d, count in sizes for close in (1, 0)}
+    jobs = [(each.arrays, each.targets, each.values) for each in works.values()]
+    checkouts = {"mfcd ms": HERE} | ({"other ms": options.against} if options.against else {})
+    for _ in options.seeds:
+        times = {key: in_child(estimating, jobs, checkout=at) for key, at in checkouts.items()}
+        for number, (d, close) in enumerate(works):
+            row = {key: 1e3 * seconds[number] for key, seconds in times.items()}
+            yield f"d = {d}, {'close' if close else 'distant'} particles", row
+
+
 PARTS = {
-    part.__name__: part for part in (linear, mlp, rows, million, missing, screen, large, threads)
+    part.__name__: part
+    for part in (linear, mlp, rows, million, missing, screen, large, threads, kernel)
 }
 
 
