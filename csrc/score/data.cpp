@@ -50,7 +50,9 @@ Data::Data(Table table, bool use_imputed)
   });
   std::vector<bool> complete(table_.n, true);
   for (size_t cell = 0; cell < table_.flags.size(); ++cell) {
-    if (table_.flags[cell] & kMissing) complete[cell % table_.n] = false, incomplete_ = true;
+    if (table_.flags[cell] & kMissing) complete[cell % table_.n] = false;
+    for (const bool filled : {false, true})
+      incomplete_[filled] |= is_left_out(table_.flags[cell], filled);
   }
   const auto guides = [&](int row) { return use_imputed || complete[row]; };
 
@@ -93,11 +95,11 @@ std::shared_ptr<const Group> Data::described(Group group, const Group* whole) co
   return std::make_shared<const Group>(std::move(group));
 }
 
-Groups Data::measured_groups(int child, const Parents& parents) const {
-  if (!incomplete_) return groups_[child];
+Groups Data::measured_groups(int child, const Parents& parents, bool filled) const {
+  if (!incomplete_[filled]) return groups_[child];
   Groups groups;
   for (Group& group : split(child, [&](int row) {
-         const auto missing = [&](int v) { return table_.flag(v, row) & kMissing; };
+         const auto missing = [&](int v) { return is_left_out(table_.flag(v, row), filled); };
          return !missing(child) && std::none_of(parents.begin(), parents.end(), missing);
        })) {
     for (const int v : parents) {

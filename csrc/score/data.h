@@ -22,8 +22,8 @@ class Data {
   // Highest fidelity first. Variables that were never set share their groups.
   const Groups& groups(int child) const { return groups_[child]; }
 
-  // The groups of just those samples in which the whole family was measured.
-  Groups measured_groups(int child, const Parents& parents) const;
+  // The groups of just those samples in which the whole family was measured, or else `filled`.
+  Groups measured_groups(int child, const Parents& parents, bool filled) const;
 
   // A matrix of `features` rows: the constant, the parents, unset rows, and the child last.
   Matrix gather(const Group& group, int child, const Parents& parents, int features) const;
@@ -35,7 +35,8 @@ class Data {
 
   Table table_;
   bool use_imputed_;
-  bool incomplete_ = false, has_categories_ = false;
+  bool incomplete_[2] = {};  // without the filled cells, and with them
+  bool has_categories_ = false;
   std::vector<std::vector<uint8_t>> codes_;
   std::vector<int> sorted_;  // the rows by falling level, then by batch
   std::vector<Groups> groups_;

@@ -11,7 +11,8 @@ namespace {
 Regression fit_of(const Scorer& scorer, const ScoredFamily& family) {
   const Data& data = scorer.data();
   const auto moments =
-      moments_of(data, scorer.cascade(), data.measured_groups(family.child, family.parents),
+      moments_of(data, scorer.cascade(),
+                 data.measured_groups(family.child, family.parents, !scorer.switches().curves),
                  family.child, family.parents, family.units);
   return regress(data, scorer.cascade(), moments, family.child, family.parents, family.units,
                  {true, true});

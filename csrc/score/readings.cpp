@@ -39,11 +39,11 @@ double moved(const Matrix& units, const Vector& phi, const Vector& theta, int p,
 }  // namespace
 
 Terms terms_of(const Data& data, const Cascade& cascade, const Readings& readings, int child,
-               const Parents& parents, const Matrix& units) {
+               const Parents& parents, const Matrix& units, bool filled) {
   const Table& table = readings.table;
   const int k = int(parents.size());
-  const auto moments =
-      moments_of(data, cascade, data.measured_groups(child, parents), child, parents, units);
+  const auto moments = moments_of(data, cascade, data.measured_groups(child, parents, filled),
+                                  child, parents, units);
   const Regression fit = regress(data, cascade, moments, child, parents, units, {true, false});
   const bool unsupported = fit.weights.empty() && k > 0 && !data.groups(child).empty();
   Terms terms{unsupported ? kUnsupported : fit.evidence,
@@ -64,7 +64,7 @@ Terms terms_of(const Data& data, const Cascade& cascade, const Readings& reading
       const int v = p < k ? parents[p] : child;
       phi[p < k ? p + 1 : fit.features] = p < k ? table.x[v][row] : table.regressand(v)[row];
       uncertain |= readings.variance(cascade, v, row) > 0;
-      measured &= !(table.flag(v, row) & kMissing);
+      measured &= !is_left_out(table.flag(v, row), filled);
     }
     if (!uncertain) continue;
     const int level = table.level[row];

@@ -47,7 +47,9 @@ struct Terms {
   double count = 0, log_noise = 0;  // Σ weight and Σ weight × log variance, where η enters
 };
 
+// With `filled`, the family is also fitted to the values that stand in filled cells. Those then
+// serve its parameters alone: each sample's likelihood is still that of the cells that were read.
 Terms terms_of(const Data& data, const Cascade& cascade, const Readings& readings, int child,
-               const Parents& parents, const Matrix& units);
+               const Parents& parents, const Matrix& units, bool filled);
 
 }  // namespace mfcd::sampler

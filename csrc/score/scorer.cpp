@@ -128,7 +128,8 @@ const Terms& Scorer::terms(const Family& any) const {
   if (data_->variable(family.child).discrete()) {  // it takes its parents' readings as exact
     terms = {family.score, Matrix()};
   } else {
-    terms = terms_of(*data_, cascade_, *readings_, family.child, family.parents, family.units);
+    terms = terms_of(*data_, cascade_, *readings_, family.child, family.parents, family.units,
+                     !switches_.curves);
     terms.score += family.charge;
   }
   const auto lock = caches_[family.child].lock();

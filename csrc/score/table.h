@@ -29,7 +29,12 @@ struct Variable {
   double input(double y) const;
 };
 
-enum Flag : uint8_t { kHard = 1, kSoft = 2, kMissing = 4 };
+enum Flag : uint8_t { kHard = 1, kSoft = 2, kMissing = 4, kFilled = 8 };
+
+// A filled cell is a missing one whose imputed value may serve to fit a straight mechanism.
+inline bool is_left_out(uint8_t flag, bool filled) {
+  return (flag & kMissing) && !(filled && (flag & kFilled));
+}
 
 // A missing cell holds an imputed value.
 struct Table {

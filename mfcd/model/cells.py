@@ -10,6 +10,7 @@ from mfcd._native import sampler
 from mfcd.core.blocks import part
 from mfcd.core.scaling import Scaling
 from mfcd.model.columns import is_constant
+from mfcd.model.imputation import impute
 from mfcd.model.scales import PLAIN, Scale, scaling_of
 from mfcd.model.variables import Columns
 
@@ -139,26 +140,8 @@ def first_cells(columns: Columns, values: np.ndarray, scales: tuple[Scale, ...])
         return cells
     x = np.where(blank, 0, cells.inputs(np.ones(len(values), bool)))
     values = values.copy("F")
-    _impute(x, blank, np.random.default_rng(SEED))
+    impute(x, blank, np.random.default_rng(SEED))
     for v in np.flatnonzero(blank.any(axis=0)).tolist():
         drawn = scales[v].inverse(x[blank[:, v], v])
         values[blank[:, v], v] = cells.value(v, cells.outcome(v, drawn))
     return replace(cells, values=values)
-
-
-def _impute(x: np.ndarray, missing: np.ndarray, random: np.random.Generator) -> None:
-    """Draw the missing cells of x in place, by stochastic EM for one Gaussian."""
-    complete = ~missing.any(axis=1)
-    for sweep in range(30):
-        basis = x[complete] if sweep < 10 and complete.sum() > 2 * x.shape[1] else x
-        mean, precision = basis.mean(axis=0), precision_of(basis)
-        for v in np.flatnonzero(missing.any(axis=0)):
-            rows = missing[:, v]
-            pull = (x[rows] - mean) @ precision[v] / precision[v, v]
-            x[rows, v] += random.standard_normal(rows.sum()) / np.sqrt(precision[v, v]) - pull
-
-
-def precision_of(x: np.ndarray) -> np.ndarray:
-    n, d = x.shape
-    centred, ridge = x - x.mean(axis=0), 1e-8 * n if n > 2 * d else d
-    return np.asarray(n * np.linalg.inv(centred.T @ centred + ridge * np.eye(d)))

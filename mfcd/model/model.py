@@ -115,6 +115,17 @@ class Model:
             return None
         return self.on_rows(exact & self.samples.rows)
 
+    @cached_property
+    def cautious(self) -> "Model":
+        """This model for a search, whose scores take filled cells for read ones. An edge shows in
+        the rows that have its ends and about one more parent, so its evidence is overstated by the
+        inverse of their share. Raising its price by as much makes up for that."""
+        if not self.samples.filled or self.curves:
+            return self
+        price = np.log(len(self.samples.x)) / 2 - self.prior.reference
+        caution = price * ((1 - self.samples.filled) ** -3 - 1)
+        return replace(self, prior=replace(self.prior, caution=caution))
+
     @property
     def reading_cost(self) -> int:
         """Roughly how many samples each move must visit; 0 if the score splits by family."""

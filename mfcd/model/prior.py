@@ -16,12 +16,18 @@ class GraphPrior:
     )  # (cause, effect): −inf forbids an edge, inf requires it, NaN leaves it open
     # The open edges that a search expects, which sets their odds there. A chain is exact anyway.
     expected: int = 0
+    caution: float = 0  # further nats that a search charges for each open edge
 
     @cached_property
     def native(self) -> sampler.EdgePrior:
+        return sampler.EdgePrior(self.log_odds.T, self.reference - self.caution)
+
+    @property
+    def reference(self) -> float:
+        """The log odds of an open edge in a search."""
         d = len(self.log_odds)
         odds = (self.expected + 2) / max(self.pairs - self.expected - 1 + d, 1) / 2
-        return sampler.EdgePrior(self.log_odds.T, np.log(odds if self.expected else 1 / d))
+        return float(np.log(odds if self.expected else 1 / d))
 
     @cached_property
     def pairs(self) -> int:

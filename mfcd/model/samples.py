@@ -7,10 +7,11 @@ import numpy as np
 
 from mfcd._native import sampler
 from mfcd.core.blocks import part, tall_blocks
-from mfcd.model.cells import SEED, Cells, precision_of
+from mfcd.model.cells import SEED, Cells
+from mfcd.model.imputation import precision_of
 from mfcd.model.scales import PLAIN
 
-HARD, SOFT, MISSING = 1, 2, 4  # the sampler's cell flags
+HARD, SOFT, MISSING, FILLED = 1, 2, 4, 8  # the sampler's cell flags
 
 # Each sample treated exactly costs time in every move of a chain, and the square of its number of
 # uncertain variables in memory and in every accepted move.
@@ -56,6 +57,12 @@ class Samples:
             unread = (blank & ~missing).sum(axis=0) + (columns.below | columns.above).sum(axis=0)
             self.many_latents = bool(unread.max() > FEW * len(blank))
         self._all_guide = bool(drawn)
+        # Where complete rows are scarce, a large family has too few of them to be fitted well.
+        self.filled = 0.0  # the share of all cells
+        if self.incomplete.any() and self.guides.all():
+            observed = ~data.disturbed & (data.level == data.level.max())
+            self.flags[missing & observed[:, None]] |= FILLED
+            self.filled = float(missing[observed].sum() / missing.size)
         self._simplices: dict[tuple[int, int], np.ndarray] = {}
         self._readings: dict[tuple[bytes, bool], tuple[sampler.Readings, int]] = {}
 

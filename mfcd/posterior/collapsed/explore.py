@@ -72,7 +72,7 @@ class Explorer:
         if model.rich and len(model.samples.x) > EXPLORED_ROWS * self.effort:
             patience = int(share >= BRIEF)
         # The search takes reading noise for the system's, so half of it goes by exact rows alone.
-        guides = [model] if model.exact_part is None else [model, model.exact_part]
+        guides = [model.cautious, *filter(None, [model.exact_part])]
         modes = [
             mode
             for number, guide in enumerate(guides)
