@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal, norm
 
+import mfcd
 from mfcd.fitting import prior_knowledge
 from mfcd.model.cells import first_cells
+from mfcd.model.imputation import impute
 from mfcd.model.model import Model
 from mfcd.model.prior import graph_prior
 from mfcd.model.samples import Samples
@@ -47,3 +49,30 @@ def test_blanks_cost_the_evidence_that_their_cells_held(random, others):
     assert expected > 100
     # Two fitted slopes gain half a χ² on 2 degrees of freedom in each table, which spreads by 1.
     assert gain_of_chain(whole) - gain_of_chain(holed) == pytest.approx(expected, abs=4)
+
+
+def test_filled_blanks_have_the_covariance_that_em_gives(random):
+    x = random.standard_normal((500, 6)).cumsum(axis=1)
+    blank = random.random(x.shape) < 0.3
+    mean, covariance = np.zeros(6), np.eye(6)
+    for _ in range(100):
+        precision, both = np.linalg.inv(covariance), blank[:, :, None] & blank[:, None]
+        doubt = np.linalg.inv(precision * both + np.eye(6) * ~blank[:, None]) * both
+        gaps = np.where(blank, 0, x - mean)
+        gaps -= np.einsum("nij,nj->ni", doubt, gaps @ precision)
+        mean, covariance = mean + gaps.mean(axis=0), np.cov(gaps.T, bias=True) + doubt.mean(axis=0)
+    filled = np.where(blank, 0, x)
+    impute(filled, blank, random)
+    assert (filled == x)[~blank].all()
+    whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+    error = whitening @ np.cov(filled.T, bias=True) @ whitening.T - np.eye(6)
+    # A whole table's entries have a standard error of 1 / √500, and one draw adds about as much.
+    assert np.sqrt(np.mean(error**2)) < 0.5 / np.sqrt(500)
+
+
+def test_a_family_that_no_row_has_whole_is_found(random):
+    x = random.standard_normal((400, 7))
+    x[:, 6] += x[:, :6].sum(axis=1)
+    x[np.arange(400), np.arange(400) % 7] = np.nan
+    found = mfcd.fit(x, method_options={"mechanism": "linear"}).edge_probabilities().to_numpy()
+    assert found[:6, 6].min() > 0.95 and found.sum() < 7
