@@ -59,7 +59,7 @@ class Readable(Tensor):
             return func(args[0].detach().as_subclass(Tensor), *args[1:], **(kwargs or {}))
         return super().__torch_function__(func, types, args, kwargs)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return repr(self.as_subclass(Tensor))
 
 
