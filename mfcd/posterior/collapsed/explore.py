@@ -1,6 +1,6 @@
 """How long to search for modes and to sample around them."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -63,13 +63,17 @@ class Explorer:
     def seed(self) -> int:
         return int(self.random.integers(2**63))
 
+    def is_dear(self, model: Model) -> bool:
+        """Whether each score takes a pass over many rows."""
+        return model.rich and len(model.samples.x) > EXPLORED_ROWS * self.effort
+
     @step("search")
     def search(self, model: Model, starts: list[Graph], share: float = 1) -> list[sampler.Mode]:
         """A mode from each start, best first. An empty start means a fresh one."""
         d = len(model.prior.log_odds)
         patience = min(8 + d / 4, 50) if model.rich else min(4 * d, max(50, d / 2))
         patience = max(round(patience * share * self.effort), 1)
-        if model.rich and len(model.samples.x) > EXPLORED_ROWS * self.effort:
+        if self.is_dear(model):
             patience = int(share >= BRIEF)
         # The search takes reading noise for the system's, so half of it goes by exact rows alone.
         guides = [model.cautious, *filter(None, [model.exact_part])]
@@ -110,6 +114,11 @@ class Explorer:
     def refine(self, model: Model, graph: Graph) -> tuple[Model, Graph]:
         """Alternate between fitting networks around the best graph and searching with them."""
         children = list(range(len(graph)))
+        if self.is_dear(model):  # once, and by least squares, which spares the fits of the noise
+            even = model.switched(True, False).with_networks(graph, children, self.seed())
+            if model.shapes:
+                return replace(model, networks=even.networks), graph
+            return even, self.best(even, self.search(even, [graph] * 2, share=0.15))
         for _ in range(NETWORK_ROUNDS):
             model = model.with_networks(graph, children, self.seed())
             before, graph = graph, self.best(model, self.search(model, [graph] * 2, share=0.15))

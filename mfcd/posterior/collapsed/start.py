@@ -80,7 +80,7 @@ class Start:
         before: Graph = []
         if few and few.model.curves:
             searched.add(self._take_curves(few))
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS // 2 if searched else ROUNDS):
             moved = bool(searched) and not self._plain and self._pick_wild(*self._now)
             moved |= bool(searched) and self._pick_scales()
             switches = self._pick_switches()
@@ -96,7 +96,7 @@ class Start:
                     self.model, switches = curved, (True, False)
             if self.model.rich and switches not in searched:
                 self._search_afresh(share=0.3 if searched else 1)
-            elif searched:
+            elif searched and not (self.model.curves and self.explorer.is_dear(self.model)):
                 self._search([self.graph] * 2, share=0.15)
             searched.add(switches)
             if self.model.curves:
