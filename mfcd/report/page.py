@@ -16,7 +16,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from mfcd import __version__, design
-from mfcd.core.imports import is_reference
+from mfcd.core.imports import is_reference, reference
 from mfcd.journal import journal_of
 from mfcd.journal.store import as_path
 from mfcd.journal.views import planned_row, soft_note
@@ -70,7 +70,8 @@ def render(
     posterior, experiments = study.posterior, study.experiments
     assumptions = Assumptions.of(study.options, study.amendments)
     assumed, about = assumptions.required, study.options["about"]
-    method = journal_of(study).terms.options.method
+    method = study.options["method"]
+    method = reference(method) if callable(method) else method
     plotted = plotted_variables(posterior)
     drawn = pictures(posterior, plotted, truth, assumed)
     progress = partial(plots.plot_uncertainty, study)

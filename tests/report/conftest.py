@@ -75,7 +75,7 @@ def page_of():
             posterior=posterior,
             experiments=pd.DataFrame(columns=["state", "fidelity", "cost"]),
             history=pd.DataFrame(),
-            options={"about": "graph"},
+            options={"about": "graph", "method": "collapsed"},
             amendments=pd.DataFrame(),
             spent=0,
             budget=None,
