@@ -98,7 +98,8 @@ class Discovery:
         }
 
     def promising_sets(self) -> dict[Names, float]:
-        """The empty set and two found by searching the posterior, with the chance that each wins.
+        """The empty set, two found by searching the posterior, and those two less any one member,
+        with the chance that each wins.
 
         Within limited ranges the best set need not be a POMIS: setting a variable's causes can push
         it further than it may itself be set. Setting an effect hides its causes, so one search
@@ -106,10 +107,15 @@ class Discovery:
         """
         order = ordered_nodes(likely_graph(self._posterior), sorted(self._variables))
         names = [name for name in order if self._influence.get(name, 0) > 0]
-        designs = np.array([self._descend(each) for each in ([], names[::-1], names)])
+        best = np.array([self._descend(each) for each in ([], names[::-1], names)])
+        # A member that helps much in a few models is worth its place in those alone.
+        at, member = np.nonzero(~np.isnan(best))
+        fewer = best[at]
+        fewer[np.arange(len(at)), member] = np.nan
+        designs = np.vstack([best, fewer])
         loss = self._problem.sign * self._outcomes(designs, _MANY).mean(axis=2)
-        loss += _WORTHWHILE * self._spread * np.arange(3)[:, None]  # a tie goes to the simpler
-        wins = np.bincount(loss.argmin(axis=0), minlength=3) / _PARTICLES
+        loss += _WORTHWHILE * self._spread * (~np.isnan(designs)).sum(axis=1, keepdims=True)
+        wins = np.bincount(loss.argmin(axis=0), minlength=len(designs)) / _PARTICLES
         found: dict[Names, float] = defaultdict(float)
         for design, probability in zip(designs, wins.tolist(), strict=True):
             members = (name for name in names if not np.isnan(design[self._index[name]]))

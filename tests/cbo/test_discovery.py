@@ -64,7 +64,9 @@ def test_a_learned_hidden_cause_adds_the_set_that_leaves_its_child_alone():
     free = np.arange(1000) < 800
     x = np.where(free, z + 1.5 * hidden + x, 3 * x)
     table = pd.DataFrame({"Z": z, "X": x, "Y": x + 1.5 * hidden + y})
-    posterior = mfcd.fit(table.assign(intervention=np.where(free, "", "X")))
+    # Unless Z is set, a further hidden cause explains Z and X as well as an edge does.
+    labels = np.repeat(["", "Z", "X"], [600, 200, 200])
+    posterior = mfcd.fit(table.assign(intervention=labels))
     sets = cbo.Optimizer(posterior, "Y", dict.fromkeys("ZX", (-9, 9)), kind="pomis").sets
     assert [names for names, p in sets.items() if p > 0.5] in ([{"X"}, {"Z"}], [{"Z"}, {"X"}])
 

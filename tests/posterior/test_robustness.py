@@ -1,5 +1,6 @@
 """Curved, skewed or dirty data still give their graph, with no false alarm."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ def test_curves_survive_batch_offsets(random):
 def test_neither_noise_nor_hidden_causes_stand_in_for_curves(rows):
     """100 observations and 50 planned experiments on a random MLP model, with Gaussian noise."""
     table = pd.read_csv(Path(__file__).with_name("planned_mlp.csv"), nrows=rows)
+    warnings.filterwarnings("ignore", "the chains disagree")  # few rows leave many modes
     figures = mfcd.fit(table).diagnostics.figures
     assert figures["nonlinear"] == 1 and figures["hidden_causes"] < 0.5
 

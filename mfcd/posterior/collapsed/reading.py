@@ -43,6 +43,7 @@ def with_noise(start: Start) -> tuple[Model, Graph, float]:
     for _ in range(ROUNDS):
         graph = explorer.best(model, explorer.search(model, [graph] * 2, share=0.1))
         scores = np.array([each.score(graph) for each in options])
+        scores[np.isnan(scores)] = -np.inf  # rounding spoils them beside an enormous reading
         before, model = model, options[likeliest(scores)]
         if model is before:
             break
