@@ -20,7 +20,9 @@ constexpr float kFarBehind = 30;  // nats, where the doubt outweighs a swap's ow
 // What a guide's change in score has beyond this many nats is trusted in the first of two tests.
 constexpr double kSlack = 25;
 // The same for the gain that a coupling once gave the same move, and the most of it that counts.
-constexpr double kRecalledSlack = 1, kMostRecalled = 5;
+// A move's first try is not screened and its way back is, so the slack must cover every move that
+// has a chance. With less, the edges that are tried once stay too long.
+constexpr double kRecalledSlack = 8, kMostRecalled = 4;
 
 double beyond(double change, double slack) { return change - std::clamp(change, -slack, slack); }
 
