@@ -1,4 +1,4 @@
-"""Wall time and peak memory of the demo and of one Licence fit, each as a whole command.
+"""Wall time and peak memory of the demo and of one fit by the Licence method, as whole commands.
 
 python bench/commands.py [demo] [licence]
 """
