@@ -16,7 +16,6 @@ from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.knowledge import Knowledge
 from mfcd.profiling import stage
 
-FEWEST_ROWS = 4
 MECHANISMS = ("auto", "linear", "nonlinear")
 DEFAULTS = {"mechanism": "auto", "chains": 4, "effort": 1.0}
 
@@ -25,10 +24,6 @@ def infer(
     data: Dataset, knowledge: Knowledge, seed: int, warm: State | None, **options: object
 ) -> CollapsedPosterior:
     mechanism, chains, effort = _read(options)
-    if len(data.values) < FEWEST_ROWS:
-        raise InputError(
-            f"a fit needs at least {FEWEST_ROWS} rows; the table has {len(data.values)}"
-        )
     with stage("fit"):
         notes: list[str] = []
         start = Start(data, knowledge, Explorer(seed, chains, effort), mechanism, notes)

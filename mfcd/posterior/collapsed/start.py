@@ -7,6 +7,7 @@ import numpy as np
 
 from mfcd.core.blocks import MOST_LOOKED_AT, at_most
 from mfcd.core.dataset import Dataset
+from mfcd.core.errors import InputError
 from mfcd.model import columns, scales
 from mfcd.model.cells import first_cells, first_values
 from mfcd.model.model import Graph, Model, graph_of
@@ -26,6 +27,7 @@ SWITCHES = {
     "linear": [(False, False)],
     "nonlinear": [(True, False), (True, True)],
 }
+FEWEST_ROWS = 4
 MOST_SEARCHED_ROWS = 1500  # a first search over rows needs no more; later steps use them all
 ROUNDS = 4  # of any step that alternates with a search
 MOST_REGAINED = 0.3  # nats a cell; about what exponential noise gains from the right directions
@@ -45,6 +47,10 @@ class Start:
         mechanism: str,
         notes: list[str],
     ) -> None:
+        if len(data.values) < FEWEST_ROWS:
+            raise InputError(
+                f"a fit needs at least {FEWEST_ROWS} rows; the table has {len(data.values)}"
+            )
         self.explorer, self.mechanism, self.switches = explorer, mechanism, SWITCHES[mechanism]
         self.trust = np.ones(len(data.fidelities))  # that each follows the real system's graph
         self.model: Model

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from mfcd.core.dataset import Dataset
-from mfcd.core.errors import InputError, MfcdWarning
+from mfcd.core.errors import MfcdWarning
 from mfcd.posterior.base import Diagnostics, Posterior
 from mfcd.posterior.collapsed.checks import untrusted
 from mfcd.posterior.collapsed.explore import Explorer
-from mfcd.posterior.collapsed.inference import FEWEST_ROWS
 from mfcd.posterior.collapsed.posterior import CollapsedPosterior
 from mfcd.posterior.collapsed.start import Start
 from mfcd.posterior.knowledge import Knowledge
@@ -21,10 +20,6 @@ from mfcd.profiling import stage
 def with_mechanisms(data: Dataset, knowledge: Knowledge, seed: int, draws: Draws) -> Posterior:
     """Scales, curves and fidelities are learned under the best graph that the given edges make.
     That graph is no draw: the posterior over graphs is the user's alone."""
-    if len(data.values) < FEWEST_ROWS:
-        raise InputError(
-            f"a fit needs at least {FEWEST_ROWS} rows; the table has {len(data.values)}"
-        )
     within = replace(knowledge, forbidden=draws.graphs.sum(axis=0) == 0)
     with stage("fit"):
         start = Start(data, within, Explorer(seed, chains=2, effort=1), "auto", notes=[])
