@@ -27,7 +27,9 @@ def read_workbook(path: Path, selection: Selection, transpose: bool) -> pd.DataF
         _check_size(path, all_columns=selection.variables is None and not transpose)
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        ]
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"not a readable workbook ({error})") from None
     heads = [
