@@ -3,6 +3,7 @@
 import pickle
 import platform
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -62,13 +63,17 @@ def assert_prints(command, names, expected, **options):
 @needs("qemu-x86_64")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a module built for x86-64")
 @pytest.mark.parametrize(
-    "model, names", [("Nehalem", ["baseline"]), ("Haswell", ["avx2", "baseline"])]
+    "model, names",
+    [("Nehalem", ["baseline"]), ("SandyBridge", ["baseline"]), ("Haswell", ["avx2", "baseline"])],
 )
 def test_an_older_x86(job, model, names):
+    python = ["qemu-x86_64", "-cpu", model, sys.executable, "-c"]
+    if subprocess.run([*python, "import numpy"]).returncode == -signal.SIGILL:
+        pytest.skip(f"NumPy itself cannot run on {model}, as when OPENBLAS_CORETYPE is a later CPU")
     designs = vars(job.designs)
     none = {name: array[:0] for name, array in designs.items()}
     script = f"import sys; sys.path.append({str(Path(_native.__file__).parent)!r})\n{SCRIPT}"
-    command = ["qemu-x86_64", "-cpu", model, sys.executable, "-c", script, str(SAMPLES)]
+    command = [*python, script, str(SAMPLES)]
     assert_prints(command, names, job.expected, input=pickle.dumps((job.layout, designs, none)))
 
 
