@@ -90,6 +90,7 @@ struct Leg {
   std::vector<Graph> graphs;
   Vector scores;
   Graph anchor;
+  double anchor_score = 0;  // at the fit that the parameters are drawn around
   std::vector<Vector> slopes;
   Vector noise_var;
 };
@@ -110,6 +111,7 @@ std::vector<Leg> run(const Conditions& data, const EdgePrior& prior, const Graph
         Walk drawn = walk;
         drawn.draw_parameters();
         leg.anchor = drawn.graph();
+        leg.anchor_score = walk.score();
         for (int v = 0; v < data.d(); ++v) {
           leg.slopes.push_back(drawn.lines()[v].slopes);
           leg.noise_var.push_back(drawn.lines()[v].noise_var);
@@ -131,6 +133,7 @@ void bind_hidden(py::module_ module) {
       .def_property_readonly("edges", [](const Leg& leg) { return edges_of(leg.graphs); })
       .def_readonly("scores", &Leg::scores)
       .def_readonly("anchor", &Leg::anchor)
+      .def_readonly("anchor_score", &Leg::anchor_score)
       .def_readonly("slopes", &Leg::slopes)
       .def_readonly("noise_var", &Leg::noise_var);
   py::class_<Conditions>(module, "Conditions")

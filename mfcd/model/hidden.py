@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from mfcd._native import sampler
 from mfcd.core.fidelity import Fidelity, declared_noise
@@ -35,6 +36,13 @@ class Lines:
         """With the hidden causes as further variables."""
         causes, effects = self.edges.T
         return [causes[effects == v].tolist() for v in range(len(self.noise_var) + self.count)]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(d + k, d): the slopes, by cause and effect."""
+        weights = np.zeros((len(self.noise_var) + self.count, len(self.noise_var)))
+        weights[*self.edges.T] = self.slopes
+        return weights
 
     @property
     def count(self) -> int:
@@ -93,14 +101,8 @@ class Conditions:
 
     def drawn(self, lines: Lines, normal: np.ndarray) -> np.ndarray:
         """Draws (..., n, k) of the hidden causes from their posterior, made of standard ones."""
-        (n, d), k = self._x.shape, lines.count
-        weights = np.zeros((d + k, d))
-        weights[*lines.edges.T] = lines.slopes
-        residuals, groups = self._x - self._x @ weights[:d], np.empty((n, d), np.intp)
-        for rows, own in zip(self._rows, self._groups, strict=True):
-            groups[rows] = own + 1
-        for column, group in zip(residuals.T, groups.T, strict=True):
-            column -= (np.bincount(group, column) / np.bincount(group).clip(1))[group]
+        d, k = self._x.shape[1], lines.count
+        weights, residuals = lines.weights, self._residuals(lines)
         variances = np.outer(self._noise_ratio, lines.noise_var) + self._reading_var
         variances += self._reading_var @ weights[:d] ** 2
         values = np.empty_like(normal)
@@ -110,6 +112,37 @@ class Conditions:
             whitened = residuals[rows] @ pull.T @ root.T
             values[..., rows, :] = (whitened + normal[..., rows, :]) @ root
         return values
+
+    def coupling(self, lines: Lines) -> float:
+        """What the log likelihood gains from the covariances that reading noise puts between
+        residuals. The sampler leaves those out, and so takes them for hidden causes."""
+        d, residuals, gain = self._x.shape[1], self._residuals(lines), 0.0
+        mixing, loadings = np.eye(d) - lines.weights[:d], lines.weights[d:]
+        for at in np.flatnonzero(self._reading_var.any(axis=1)):
+            free = self._groups[at] >= 0
+            own = loadings.T @ loadings + np.diag(self._noise_ratio[at] * lines.noise_var)
+            read = mixing.T * self._reading_var[at] @ mixing
+            rows, among = residuals[np.ix_(self._guides[at], free)], np.ix_(free, free)
+            gain += _log_density(rows, (own + read)[among])
+            gain -= _log_density(rows, (own + np.diag(read.diagonal()))[among])
+        return gain
+
+    def _residuals(self, lines: Lines) -> np.ndarray:
+        """(n, d): what the measured parents and the intercepts leave."""
+        n, d = self._x.shape
+        residuals, groups = self._x - self._x @ lines.weights[:d], np.empty((n, d), np.intp)
+        for rows, own in zip(self._rows, self._groups, strict=True):
+            groups[rows] = own + 1
+        for column, group in zip(residuals.T, groups.T, strict=True):
+            column -= (np.bincount(group, column) / np.bincount(group).clip(1))[group]
+        return np.asarray(residuals)
+
+
+def _log_density(rows: np.ndarray, covariance: np.ndarray) -> float:
+    """Of centred Gaussian rows, up to a constant."""
+    root = np.linalg.cholesky(covariance)
+    whitened = solve_triangular(root, rows.T, lower=True)
+    return float(-(whitened**2).sum() / 2 - len(rows) * np.log(root.diagonal()).sum())
 
 
 def revealed(model: Model, values: np.ndarray) -> Model:

@@ -10,7 +10,8 @@ from scipy.stats import multivariate_normal
 
 import mfcd
 from mfcd.model.hidden import Conditions, Lines
-from mfcd.simulate import expected_shd, ordinary_system
+from mfcd.simulate import expected_shd, ordinary_system, paper_fidelities, random_model
+from mfcd.simulate.oracles import ask_oracle
 
 pytestmark = pytest.mark.filterwarnings("error::mfcd.core.errors.MfcdWarning")
 
@@ -137,6 +138,44 @@ def test_clean_data_show_neither_hidden_causes_nor_reading_noise(seed):
     posterior = mfcd.fit(with_screen(ordinary_system("linear", 8, seed=seed)))
     assert posterior.confounding().to_numpy().max() == 0
     assert posterior.fidelities()["noise_std"].tolist() == [0]
+
+
+@pytest.mark.parametrize("noise_std", [0, 0.7])
+def test_coupling_completes_the_density_of_noisy_readings(linear, random, noise_std):
+    table = linear({"AB": 1.0, "AC": 1.0}, 3).rows(200, random)[list("ABC")]
+    table += noise_std * random.standard_normal(table.shape)
+    fidelities = [mfcd.Fidelity("real", noise_std=noise_std)]
+    model = mfcd.fit(table, fidelities, method_options={"mechanism": "linear"})._model
+    x, reading_var = model.samples.x - model.samples.x.mean(0), model.cascade.reading_std[0] ** 2
+    # A → B and A → C, and a hidden cause of B and C.
+    edges, slopes = np.array([[0, 1], [0, 2], [3, 1], [3, 2]]), np.array([0.6, -0.5, 0.3, 0.4])
+    noise_var = np.array([0.8, 0.4, 0.5])
+    weights = np.zeros((4, 4))
+    weights[*edges.T] = slopes
+    total = np.linalg.inv(np.eye(4) - weights)[:, :3]
+    joint = total.T @ np.diag([*noise_var, 1]) @ total + np.diag(reading_var)
+    widened = noise_var + reading_var + reading_var[0] * weights[0, :3] ** 2
+    apart = np.diag(widened) + np.outer(weights[3, :3], weights[3, :3])
+    expected = multivariate_normal(cov=joint).logpdf(x).sum()
+    expected -= multivariate_normal(cov=apart).logpdf(x - x @ weights[:3, :3]).sum()
+    assert (abs(expected) > 1) == (noise_std > 0)
+    gain = Conditions(model).coupling(Lines(edges, slopes, noise_var))
+    assert gain == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:the chains disagree")
+@pytest.mark.parametrize("seed", [9, 17, 22, 30, 35])
+def test_declared_reading_noise_is_no_hidden_cause(seed):
+    """With these seeds a hidden cause wins the search, which omits the noise's covariances."""
+    system, (rough, _, exact) = random_model(10, seed=7), paper_fidelities()
+    seen = ask_oracle(system, 1000, {}, exact, 7, 0)
+    parts = [seen.assign(intervention="", fidelity=exact.name)]
+    for number, name in enumerate([*system.variables] * 2):
+        value = seen[name].std() * (3 if number < 10 else -3)
+        rows = ask_oracle(system, 1, {name: value}, rough, seed, 1, number)
+        parts.append(rows.assign(intervention=name, fidelity=rough.name))
+    posterior = mfcd.fit(pd.concat(parts), [rough, exact], seed=seed)
+    assert posterior.diagnostics.figures["hidden_causes"] == 0
 
 
 def test_a_hidden_cause_shows_through_blank_cells(linear, random):

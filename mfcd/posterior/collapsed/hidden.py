@@ -107,7 +107,10 @@ class HiddenCauses:
             return None
         if not (self._model.rich or self._model.cascade.noisy.any()):
             return found
-        extra, switches = self._beyond_lines(found.modes[0][0])
+        if self._model.rich:
+            extra, switches = self._beyond_lines(found.modes[0][0])
+        else:
+            extra, switches = self._beyond_independence(found.modes[0]), (False, False)
         found = Found(found.modes, found.gain + extra, self._model.switched(*switches))
         return found if found.gain > FAINT else None
 
@@ -194,9 +197,20 @@ class HiddenCauses:
         lines, _, values = self._drawn(graph, 1)
         return revealed(self._model, values[0]), lines.graph
 
+    def _fitted(self, graph: Graph) -> sampler.Leg:
+        return self._run([graph], 1, 0)[0][0]
+
+    def _beyond_independence(self, mode: Mode) -> float:
+        """What the covariances of reading noise add to the gain of a mode. Fitted anew, its graph
+        can fall short of the search's score, and the covariances are those of the new fit."""
+        graph, score = mode
+        own, rival = self._fitted(graph), self._fitted(self._start.graph)
+        gained, lost = (self._conditions.coupling(Lines.of(leg)) for leg in (own, rival))
+        return float(own.anchor_score - score + gained - lost)
+
     def _drawn(self, graph: Graph, count: int) -> tuple[Lines, np.ndarray, np.ndarray]:
         """Straight mechanisms, and (count, n, k) standard Gaussians and the draws made of them."""
-        lines = Lines.of(self._run([graph], 1, 0)[0][0])
+        lines = Lines.of(self._fitted(graph))
         shape = count, len(self._model.samples.x), lines.count
         normal = self._explorer.random.standard_normal(shape)
         return lines, normal, self._conditions.drawn(lines, normal)
